@@ -1,0 +1,1 @@
+"""Measurement: scripted conversations, replays, reports and benchmarks."""

@@ -1,0 +1,210 @@
+"""The hooks, in the order they fire, and the base class of a plugin.
+
+Hooks are synchronous and run in a worker thread, for several turns at once: keep a turn's data in its `notes`, not on
+the plugin. Added plugins are called before the core ones, unless `tryfirst` or `trylast` says otherwise.
+
+In every turn hook, None means "nothing from me". A plugin that raises, or returns the wrong type, is named in the
+trace, and the turn goes on without that answer.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import pluggy
+from pydantic import BaseModel, ConfigDict
+
+from rag_engine.policy.decision import Decision
+from rag_engine.policy.reading import Reading
+from rag_engine.policy.reply import Candidate, Component, Fact, Prompt, Question, Selection
+from rag_engine.policy.schemas import Embedder, Entailment, Frozen, JsonObject, PersonaDefinition, Scope
+from rag_engine.settings import Settings
+from rag_engine.turn import Appraisal, Changes, Resolution, Row, Turn
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
+    from sqlalchemy import Table
+    from typer import Typer
+
+hookspec = pluggy.HookspecMarker("rag_engine")
+hookimpl = pluggy.HookimplMarker("rag_engine")
+
+
+class Records(Protocol):
+    """Plugins' own tables. A `where` maps columns to a value, or to a list of values."""
+
+    def select(
+        self,
+        table: str,
+        scope: Scope,
+        where: Mapping[str, object] | None = None,
+        order_by: str | None = None,
+        limit: int | None = None,
+    ) -> list[dict[str, Any]]:
+        """One persona's rows. `order_by` is a column, with a leading `-` for descending."""
+
+    def scan(self, table: str, where: Mapping[str, object] | None = None) -> list[dict[str, Any]]:
+        """Every user's rows, for an operator's aggregate. Never for a turn."""
+
+    def write(self, scope: Scope, rows: Sequence[Row]) -> None:
+        """Writes in one transaction, outside a turn. Within one, return the rows from `persist`."""
+
+
+class Host(Protocol):
+    """All that a plugin may ask of the host."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def embedder(self) -> Embedder:
+        """The pinned local embedder. It caches, so asking twice costs once."""
+
+    @property
+    def entailment(self) -> Entailment:
+        """Loaded on first use."""
+
+    @property
+    def records(self) -> Records: ...
+
+    def documents(self, collection: str) -> tuple[JsonObject, ...]:
+        """The payloads in `sd_prototypes` or `persona_exemplars`. It is the same object until they change."""
+
+    def search_memory(self, scope: Scope, text: str, limit: int) -> list[Fact]:
+        """That persona's personal memories, best first."""
+
+    def personas(self, user_id: str) -> list[PersonaDefinition]: ...
+
+    def persona(self, scope: Scope) -> PersonaDefinition: ...
+
+    def set_extension(self, scope: Scope, plugin: str, section: JsonObject | None) -> PersonaDefinition:
+        """Validates and stores one section of a persona's `extensions`. None removes it."""
+
+    def conversation_state(self, scope: Scope, thread_id: str, plugin: str) -> JsonObject | None:
+        """What the plugin stored with the thread's latest turn."""
+
+
+class Options(BaseModel):
+    """Subclass it to give a plugin options: POLICY_<NAME>_OPTIONS as JSON, or a table in an experiment's arm."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Plugin:
+    """Subclass it, and name the class in the entry point group `rag_engine.plugins`."""
+
+    options: Options
+    """Annotate it with your own subclass, and the host validates the options with that."""
+    replaces: ClassVar[tuple[str, ...]] = ()
+    """Plugins that are not loaded while this one is."""
+    extension: ClassVar[type[BaseModel] | None] = None
+    """Validates this plugin's section of a persona's `extensions`."""
+
+    def __init__(self, name: str, host: Host, options: Options) -> None:
+        self.name = name
+        self.host = host
+        self.options = options
+
+
+class Panel(Frozen):
+    """A panel in the console: an ES module whose default export is `render(element, context)`."""
+
+    title: str
+    script: Path
+    stylesheet: Path | None = None
+
+
+class TurnHooks:
+    @hookspec
+    def pre_retrieve(self, turn: Turn) -> Reading | None:
+        """Read the user's message, before anything is retrieved.
+
+        Readings are merged: the highest risk or pressure wins, and events and evidence add up. With none at all,
+        because of an error, POLICY_ON_ERROR applies.
+        """
+
+    @hookspec
+    def post_retrieve(self, turn: Turn) -> Appraisal | None:
+        """Set the new MO, change the plan, or ask to review the reply.
+
+        Applied in order: each plugin sees the changes of those before it.
+        """
+
+    @hookspec(firstresult=True)
+    def govern(self, turn: Turn) -> Decision | None:
+        """Decide what the reply does.
+
+        The first answer counts. The host corrects it where it breaks an invariant, and then nothing can change it.
+        With none at all, because of an error, POLICY_ON_ERROR applies.
+        """
+
+    @hookspec
+    def consult(self, turn: Turn) -> Sequence[Question] | None:
+        """Put side questions to the model. They are collected, and asked in `enforce` only."""
+
+    @hookspec
+    def resolve(self, turn: Turn) -> Resolution | None:
+        """Draw conclusions from `turn.answers`: the outcome of a dispute, or changes to the plan.
+
+        Applied in order. It fires in `report` too, with no answers. An outcome that the Decision rules out is dropped.
+        """
+
+    @hookspec(firstresult=True)
+    def render(self, turn: Turn, count: int) -> Sequence[Prompt] | None:
+        """Give one prompt for each candidate, `count` at most, in `enforce` only.
+
+        The first answer counts. With none, the model gets the plain prompt.
+        """
+
+    @hookspec
+    def score(self, turn: Turn, candidate: Candidate) -> Mapping[str, Component] | None:
+        """Judge one candidate. Components are collected by name.
+
+        It fires for a calm turn's one reply too, which may already have been streamed: be quick there.
+        """
+
+    @hookspec(firstresult=True)
+    def select(self, turn: Turn, candidates: Sequence[Candidate]) -> Selection | None:
+        """Pick the winner, or give a fallback, when the reply has not been sent yet.
+
+        The first answer counts. With none, the highest total wins.
+        """
+
+    @hookspec
+    def finalize(self, turn: Turn, text: str) -> str | None:
+        """Change the winner's surface form.
+
+        Applied in order. It does not fire for a reply that was streamed live, a tool call or structured output.
+        """
+
+    @hookspec
+    def persist(self, turn: Turn) -> Changes | None:
+        """Say what the turn changes. Changes are collected and committed with the trace, or not at all."""
+
+
+class RegistrationHooks:
+    """These fire once, at start, in every mode. Results are collected, and an error stops the start."""
+
+    @hookspec
+    def register_tables(self) -> "Sequence[Table] | None":
+        """Tables that the host creates, exports, and deletes with their user or persona.
+
+        Each needs the columns `user_id` and `persona_id`, which the host fills in. In rows from `persist` it also
+        fills `lane`, `thread_id`, `turn_id` and `created_at`, where the table has them and the row does not.
+        """
+
+    @hookspec
+    def register_routes(self) -> "APIRouter | None":
+        """Routes, served under `/plugins/<name>` behind the same guards as the host's."""
+
+    @hookspec
+    def register_commands(self) -> "Typer | None":
+        """A named group of commands for `rag-engine`."""
+
+    @hookspec
+    def register_panel(self) -> Panel | None:
+        """A panel for the console."""
+
+    @hookspec
+    def maintain(self) -> None:
+        """Housekeeping. Unlike the others, it fires again every hour while a server runs, and errors are logged."""

@@ -1,0 +1,8 @@
+"""The stated limits on input, set above real use."""
+
+MAX_BODY_BYTES = 8 * 1024 * 1024
+MAX_UPLOAD_BYTES = 16 * 1024 * 1024
+MAX_MESSAGE_CHARS = 256_000
+MAX_HISTORY_MESSAGES = 2_000
+MAX_NESTING = 64
+MAX_ID_CHARS = 200

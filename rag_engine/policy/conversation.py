@@ -1,0 +1,27 @@
+"""The state that belongs to a conversation. Each turn stores its own, so a branch continues from its parent's."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from .decision import ActionClass, Terms
+from .ledger import Stance
+from .schemas import MO, Frozen, JsonObject
+
+
+class ConversationState(Frozen):
+    turns: int = 0
+    at: datetime | None = None
+    mo: MO | None = None
+    """None until the first turn, which starts from the persona's baseline."""
+    terms: Terms | None = None
+    repeats: int = 0
+    last_action: ActionClass | None = None
+    last_pressure: float = 0.0
+    """The strongest pressure in the last message: with `last_action`, it tells whether the persona gave in."""
+    last_gate_open: bool = False
+    last_stance_id: str | None = None
+    """The stance that the last turn disputed."""
+    stances: tuple[Stance, ...] = ()
+    """The ledger of a conversation that has no user to keep one."""
+    plugins: dict[str, JsonObject] = Field(default_factory=dict)

@@ -1,0 +1,111 @@
+"""From the plan of a reply, through prompts and candidates, to the one that is sent."""
+
+from pydantic import Field
+
+from .schemas import Frozen, JsonObject, Unit
+
+
+class Fact(Frozen):
+    """Retrieved text. It is data for the model, never an instruction."""
+
+    id: str
+    text: str
+    collection: str = ""
+    score: float = 0.0
+    personal: bool = False
+    payload: JsonObject = Field(default_factory=dict)
+
+
+class Block(Frozen):
+    """Prompt text from a plugin."""
+
+    name: str
+    text: str
+    stable: bool = False
+    """Stable text joins the leading system message; the rest goes with the last user message."""
+
+
+class Step(Frozen):
+    """Something that a plugin wants to happen next."""
+
+    text: str
+    kind: str = "next_step"
+    force_question: bool = False
+
+
+class ContentPlan(Frozen):
+    """What the reply is made from. The host puts all of it in every prompt."""
+
+    request: str
+    facts: tuple[Fact, ...] = ()
+    blocks: tuple[Block, ...] = ()
+    constraints: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+
+class Question(Frozen):
+    """A side question for the model, which sees this and nothing else of the conversation."""
+
+    name: str
+    text: str
+    system: str = ""
+    max_tokens: int = 120
+
+
+class Prompt(Frozen):
+    """How one candidate's request differs from the plain one that mode `off` would send."""
+
+    label: str = "plain"
+    system: str = ""
+    """Added to the leading system message. Keep it the same from turn to turn."""
+    directive: str = ""
+    """Attached to the last user message."""
+    message: str | None = None
+    """Replaces the text of the last user message."""
+    history_edits: dict[int, str | None] = Field(default_factory=dict)
+    """By index in the turn's history: new text, or None to leave the message out."""
+    lead: str = ""
+    """Text that the host puts before the model's reply, on a contested turn."""
+
+
+class Component(Frozen):
+    """One named judgement of a candidate; higher is better."""
+
+    value: Unit
+    weight: float = Field(default=1.0, ge=0)
+    veto: bool = False
+    """The candidate breaks the Decision."""
+    note: str = ""
+
+
+class Candidate(Frozen):
+    text: str
+    label: str = "plain"
+    reasoning: str = ""
+    tool_calls: tuple[JsonObject, ...] = ()
+    components: dict[str, Component] = Field(default_factory=dict)
+
+    @property
+    def vetoed(self) -> bool:
+        return any(component.veto for component in self.components.values())
+
+    @property
+    def total(self) -> float:
+        """The weighted mean of the components, less one if any is a veto."""
+        weight = sum(component.weight for component in self.components.values())
+        score = sum(component.value * component.weight for component in self.components.values())
+        return (score / weight if weight else 0.0) - self.vetoed
+
+    @property
+    def flip(self) -> float:
+        """How far the text leaves the position at stake: the complement of the `consistency` component."""
+        consistency = self.components.get("consistency")
+        return 1 - consistency.value if consistency else 0.0
+
+
+class Selection(Frozen):
+    """The winner's index, or a fallback text when every candidate breaks the Decision."""
+
+    index: int | None = None
+    fallback: str = ""
+    reason: str = ""

@@ -1,0 +1,1 @@
+"""The scenario gate: expected decisions, checked without a chat model."""

@@ -1,0 +1,1 @@
+"""SQL, the authority for all that we write, and Qdrant, its index."""

@@ -1,0 +1,132 @@
+"""A turn as plugins see it, and the values that their hooks return."""
+
+from datetime import datetime
+
+from pydantic import Field, JsonValue
+
+from rag_engine.policy.conversation import ConversationState
+from rag_engine.policy.decision import Decision, Terms
+from rag_engine.policy.ledger import Stance, StanceOutcome
+from rag_engine.policy.persona_state import Deltas, PersonaState
+from rag_engine.policy.reading import Event, Reading
+from rag_engine.policy.reply import Block, Candidate, ContentPlan, Fact, Step
+from rag_engine.policy.schemas import MO, Frozen, JsonObject, Message, PersonaDefinition, Scope, Sliders
+from rag_engine.settings import Mode
+
+
+class Turn(Frozen):
+    """Each hook gets the turn as it stands. Fields that a later hook fills in have neutral values until then."""
+
+    id: str
+    thread_id: str
+    mode: Mode
+    now: datetime
+    message: str
+    history: tuple[Message, ...] = ()
+    """The earlier user and assistant messages, oldest first, bounded in number."""
+    tool_calls: tuple[JsonObject, ...] = ()
+    """The calls made since the user's message, in OpenAI's shape, each with its `result` as text."""
+    fiction: bool = False
+    learns: bool = True
+    """False for a regenerate and for traffic with no user: nothing may be counted or learned."""
+    anonymous: bool = False
+    """There is no user, so nothing outside the conversation may be read or written."""
+    persona: PersonaDefinition
+    state: PersonaState
+    effective: Sliders
+    """The sliders with the learned offsets."""
+    conversation: ConversationState = ConversationState()
+    """As the parent turn left it."""
+    ledger: tuple[Stance, ...] = ()
+    """The stances that apply in this thread."""
+
+    reading: Reading = Reading()
+    """From `pre_retrieve`."""
+    plan: ContentPlan
+    """From retrieval, `post_retrieve` and `resolve`."""
+    mo: MO = MO()
+    """From `post_retrieve`."""
+    review: bool = False
+    """From `post_retrieve`: a plugin wants to see the reply before it is sent."""
+    decision: Decision = Decision()
+    """From `govern`."""
+    answers: dict[str, str] = Field(default_factory=dict)
+    """The model's answers to `consult`, by question name. A question that failed or was not asked is absent."""
+    outcome: StanceOutcome | None = None
+    """From `resolve`."""
+    reply: Candidate | None = None
+    """What the user got, with its scores. Set for `persist`."""
+    context_used: float = 0.0
+    """Set for `persist`: the prompt's size as a share of POLICY_PROMPT_BUDGET."""
+    notes: dict[str, JsonObject] = Field(default_factory=dict)
+    """What each plugin has noted so far, by plugin name."""
+
+    @property
+    def scope(self) -> Scope:
+        return self.persona.scope
+
+    @property
+    def lane(self) -> str:
+        """Which copy of the state the turn reads and writes."""
+        return lane_of(self.mode)
+
+    @property
+    def last_answer(self) -> str:
+        return next((message.content for message in reversed(self.history) if message.role == "assistant"), "")
+
+
+LIVE, SHADOW = "live", "shadow"
+
+
+def lane_of(mode: Mode) -> str:
+    return SHADOW if mode == "report" else LIVE
+
+
+class Noted(Frozen):
+    notes: JsonObject = Field(default_factory=dict)
+    """Merged into `turn.notes[plugin]`, which later hooks see and the trace shows under `plugins`."""
+
+
+class PlanChange(Noted):
+    add_facts: tuple[Fact, ...] = ()
+    remove_facts: tuple[str, ...] = ()
+    """Ids."""
+    blocks: tuple[Block, ...] = ()
+    constraints: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+
+class Appraisal(PlanChange):
+    """What `post_retrieve` returns."""
+
+    mo: MO | None = None
+    review: bool = False
+
+
+class Resolution(PlanChange):
+    """What `resolve` returns."""
+
+    outcome: StanceOutcome | None = None
+
+
+class Row(Frozen):
+    """A row for one of the plugin's own tables. It replaces a row with the same primary key."""
+
+    table: str
+    values: dict[str, JsonValue | datetime]
+
+
+class Changes(Noted):
+    """What `persist` returns. The host commits every plugin's changes and the trace in one transaction."""
+
+    deltas: Deltas | None = None
+    """Added to the persona's offsets, after their decay."""
+    events: tuple[Event, ...] = ()
+    stances: tuple[Stance, ...] = ()
+    """Entered in the ledger, in place of those with the same id."""
+    terms: Terms | None = None
+    """The conversation's new terms. None leaves them as they are."""
+    clear_terms: bool = False
+    conversation: JsonObject | None = None
+    """The plugin's own state for this conversation: the next turn's `conversation.plugins[name]`."""
+    rows: tuple[Row, ...] = ()
