@@ -1,0 +1,149 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import hashlib
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+
+import sqlalchemy as sa
+from filelock import FileLock
+from sqlalchemy.dialects import postgresql, sqlite
+
+from rag_engine.errors import PluginError, SettingsError, StoreUnavailable
+from rag_engine.settings import Settings
+from rag_engine.storage.tables import metadata
+
+SQLITE_FILE = "rag.sqlite3"
+CONNECT_SECONDS = 5
+WAIT_SECONDS = 30
+POOL_SIZE = 10
+POOL_OVERFLOW = 20
+SCHEMA_LOCK = "schema"
+
+# Stricter and smaller than the default: PostgreSQL would refuse the NaN that SQLite stores.
+_to_json = partial(json.dumps, allow_nan=False, separators=(",", ":"))
+
+
+class Database:
+    def __init__(self, engine: sa.Engine) -> None:
+        self.engine = engine
+        self.is_postgres = engine.dialect.name == "postgresql"
+        self.tables: dict[str, sa.Table] = dict(metadata.tables)
+        """Ours and the plugins'. Export and delete walk those with a `user_id`."""
+        # SQLite's own wait for the write lock sleeps and polls, so this process's writers queue here instead.
+        self._writer: AbstractContextManager[object] = nullcontext() if self.is_postgres else threading.RLock()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """Each statement sees what was committed before it."""
+        with self._reachable(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """One transaction. Never nest it, and never wait for a model inside it."""
+        with self._reachable(), self._writer, self.engine.begin() as connection:
+            if not self.is_postgres:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        return postgresql.insert(table) if self.is_postgres else sqlite.insert(table)
+
+    def lock(self, connection: sa.Connection, *name: str) -> None:
+        """Excludes other transactions that take the same name, until this one ends. SQLite has one writer anyway."""
+        if self.is_postgres:
+            digest = hashlib.blake2b(json.dumps(name).encode(), digest_size=8).digest()
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(digest, signed=True))))
+
+    def add_tables(self, tables: Iterable[sa.Table]) -> None:
+        """Creates plugins' tables, and enrols them for export and delete."""
+        added = {table.name: table for table in tables}
+        if taken := sorted(added.keys() & metadata.tables.keys()):
+            raise PluginError(f"the table name {taken[0]} belongs to the host")
+        if added:
+            with self.write() as connection:
+                self.lock(connection, SCHEMA_LOCK)
+                for table in added.values():
+                    table.create(connection, checkfirst=True)
+            self.tables |= added
+
+    def drop_deleted_pages(self) -> None:
+        """SQLite's log still holds old copies of deleted rows, until it is emptied."""
+        if not self.is_postgres:
+            with self._writer, self.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _reachable(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+            cause = str(getattr(error, "orig", error)).strip().split("\n")[0]
+            name = "PostgreSQL (POSTGRES_DSN)" if self.is_postgres else "SQLite (RAG_DATA_DIR)"
+            raise StoreUnavailable(f"{name} is unavailable: {cause}") from error
+
+
+def open_database(settings: Settings) -> Database:
+    """Connects lazily, and changes no table."""
+    if settings.postgres_dsn:
+        return Database(_postgres(settings.postgres_dsn.get_secret_value()))
+    return Database(_sqlite(data_folder(settings) / SQLITE_FILE))
+
+
+def data_folder(settings: Settings) -> Path:
+    folder = settings.rag_data_dir.expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SettingsError(f"RAG_DATA_DIR: cannot make the folder {folder}: {error.strerror}") from error
+    return folder
+
+
+def _postgres(dsn: str) -> sa.Engine:
+    try:
+        url = sa.make_url(dsn).set(drivername="postgresql+psycopg")
+    except (sa.exc.ArgumentError, ValueError):
+        raise SettingsError("POSTGRES_DSN: must look like postgresql://user:password@host:5432/database") from None
+    return sa.create_engine(
+        url.set(query={"connect_timeout": str(CONNECT_SECONDS), **url.query}),
+        pool_size=POOL_SIZE,
+        max_overflow=POOL_OVERFLOW,
+        pool_timeout=WAIT_SECONDS,
+        pool_pre_ping=True,
+        hide_parameters=True,
+        json_serializer=_to_json,
+    )
+
+
+def _sqlite(path: Path) -> sa.Engine:
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+                # Switching ignores the timeout, so two processes that start together take turns.
+                with FileLock(path.with_suffix(".lock")):
+                    connection.execute("PRAGMA journal_mode = WAL")
+            connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
+        except (sqlite3.DatabaseError, OSError) as error:
+            connection.close()
+            raise sqlite3.OperationalError(f"{path}: {error}") from error
+        return connection
+
+    return sa.create_engine(
+        "sqlite://",
+        creator=connect,
+        poolclass=sa.QueuePool,
+        pool_size=POOL_SIZE,
+        max_overflow=-1,
+        hide_parameters=True,
+        json_serializer=_to_json,
+    )
