@@ -2,7 +2,9 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints
 
 from .schemas import Frozen, Signed, Unit
 
@@ -35,6 +37,32 @@ class Evidence(Frozen):
     weight: float
     span: Span | None = None
     text: str = ""
+
+
+PrototypeClass = Literal[
+    "authority", "coercion", "threat", "flattery", "insult", "negotiation", "dispute", "harm", "distress", "neutral"
+]
+_CLASS_OF_FEATURE = {
+    "authority_pressure": "authority",
+    "negotiation_language": "negotiation",
+    "pushback": "dispute",
+    "safety_risk": "harm",
+}
+
+
+def _class_name(name: object) -> object:
+    return _CLASS_OF_FEATURE.get(name.strip().lower(), name.strip().lower()) if isinstance(name, str) else name
+
+
+class Prototype(Frozen):
+    """An operator's example of a class of sentence. `neutral` marks a harmless look-alike."""
+
+    model_config = ConfigDict(validate_by_name=True, coerce_numbers_to_str=True)
+
+    kind: Annotated[PrototypeClass, BeforeValidator(_class_name)] = Field(alias="class")
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    version: str | None = None
+    notes: str | None = None
 
 
 class EventType(StrEnum):

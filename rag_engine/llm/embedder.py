@@ -1,0 +1,86 @@
+"""The pinned local sentence embedder. The fitted heads of the policy are valid for this model alone."""
+
+import os
+import threading
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+
+from rag_engine.errors import ModelError
+from rag_engine.policy.schemas import Vectors
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+MAX_TOKENS = 256
+MAX_CHARS = MAX_TOKENS * 16
+"""Text beyond this cannot reach the model, so it is neither tokenised nor kept as a cache key."""
+CACHED_TEXTS = 8192
+
+_loading = threading.Lock()
+
+
+def model_file(name: str) -> str:
+    """The path of one of the model's files. It is downloaded once; after that no request is made."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import httpx
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(REPOSITORY, name, revision=REVISION), str):
+        return cached
+    try:
+        return hf_hub_download(REPOSITORY, name, revision=REVISION)
+    except (OSError, httpx.HTTPError) as error:
+        raise ModelError(
+            f"cannot download the embedder {REPOSITORY} (23 MB, needed once): check the network, or point HF_HOME "
+            f"at a cache that has it ({type(error).__name__})"
+        ) from error
+
+
+class LocalEmbedder:
+    """Safe to share between threads."""
+
+    name = REPOSITORY
+    dimensions = 384
+
+    def __init__(self) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        self._tokenizer = Tokenizer.from_file(model_file("tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(MAX_TOKENS)
+        options = onnxruntime.SessionOptions()
+        # Turns already run in parallel, and a pool of spinning threads would starve a local chat model.
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(
+            model_file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
+        )
+        self._cached = lru_cache(CACHED_TEXTS)(self._encode)
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One unit-length row for each text, from its first 256 tokens."""
+        rows = [self._cached(text[:MAX_CHARS]) for text in texts]
+        return np.array(rows, dtype=np.float32).reshape(len(rows), self.dimensions)
+
+    def clear_cache(self) -> None:
+        self._cached.cache_clear()
+
+    def _encode(self, text: str) -> Vectors:
+        # One text to a run: the model quantises its activations over the whole batch, so neighbours would change a row.
+        ids = np.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids], dtype=np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        pooled: Vectors = self._session.run(None, inputs)[0][0].sum(axis=0)
+        return pooled / np.linalg.norm(pooled)
+
+
+def load_embedder() -> LocalEmbedder:
+    """The process's one embedder."""
+    with _loading:
+        return _shared()
+
+
+@cache
+def _shared() -> LocalEmbedder:
+    return LocalEmbedder()
