@@ -116,6 +116,10 @@ class Panel(Frozen):
 
 class TurnHooks:
     @hookspec
+    def portrays(self, persona: PersonaDefinition) -> bool | None:
+        """Say True if this plugin makes the persona a character in a story. One True makes the turn fiction."""
+
+    @hookspec
     def pre_retrieve(self, turn: Turn) -> Reading | None:
         """Read the user's message, before anything is retrieved.
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from uuid import uuid4
 
 from rag_engine.context import Context
 from rag_engine.llm.chat import Chunk, Completion, Json
 from rag_engine.policy.schemas import JsonObject, Scope
+from rag_engine.stopwatch import Stopwatch
 from rag_engine.trace import Trace
 
 Sink = Callable[[Chunk], Awaitable[None]]
@@ -30,7 +32,8 @@ class TurnRequest:
     """Also write both messages to the transcript and to personal memory."""
     top_k: int | None = None
     overlay: JsonObject | None = None
-    trace_id: str | None = None
+    trace_id: str = field(default_factory=lambda: uuid4().hex)
+    stopwatch: Stopwatch = field(default_factory=Stopwatch, compare=False)
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,8 @@ class Settings(BaseSettings):
     vb_tag_topics: Names = ()
 
     rag_api_key: SecretStr | None = None
+    rag_allowed_hosts: Names = ()
+    rag_url: Url | None = None
     rag_log_level: Annotated[Literal["debug", "info", "warning", "error"], Folded] = "info"
     rag_log_format: Annotated[Literal["text", "json"], Folded] = "text"
 
