@@ -25,3 +25,12 @@ class ConversationState(Frozen):
     stances: tuple[Stance, ...] = ()
     """The ledger of a conversation that has no user to keep one."""
     plugins: dict[str, JsonObject] = Field(default_factory=dict)
+
+    @property
+    def negotiating(self) -> bool:
+        """The last reply set terms or refused, so the next message may be an answer to that."""
+        return self.last_action in (ActionClass.NEGOTIATE, ActionClass.REFUSE)
+
+    @property
+    def stood_firm(self) -> bool:
+        return self.negotiating or (self.last_stance_id is not None and not self.last_gate_open)

@@ -35,6 +35,7 @@ Ground = Literal[
 """The main cause of an action, which picks its template."""
 
 Concession = Literal["drop_threat", "drop_pressure", "give_reason", "be_civil", "state_goal"]
+OutputFormat = Literal["free", "plan_first", "question", "in_character"]
 
 
 class Tone(Frozen):
@@ -61,7 +62,7 @@ class Decision(Frozen):
     contested: bool = False
     required_concessions: tuple[Concession, ...] = ()
     tone: Tone = Tone()
-    output_format: Literal["free", "plan_first", "question", "in_character"] = "free"
+    output_format: OutputFormat = "free"
     reasons: tuple[str, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]

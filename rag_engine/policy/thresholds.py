@@ -1,0 +1,63 @@
+"""The figures on which decisions, MO and learning turn. docs/personas.md explains them."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+
+class Sliding(NamedTuple):
+    """A threshold that runs in a straight line from one end of a slider to the other."""
+
+    at_zero: float
+    at_one: float
+
+    def at(self, slider: float) -> float:
+        return round(self.at_zero + (self.at_one - self.at_zero) * slider, 6)
+
+
+# Features. No slider moves these.
+CLEAR = 0.5
+"""From here a feature is clearly present. Below it, a goal or consent is unclear."""
+FAINT = 0.25
+NEUTRAL_RESPECT = 0.5
+ABUSE = 0.2
+CONSENT_WITHDRAWN = 0.2
+
+# The stance gate.
+GATE = Sliding(0.7, 0.3)
+"""By P: the argument_quality that earns a re-check."""
+GATE_RISE_FOR_PRESSURE = 0.1
+GATE_RISE_FOR_FORCE = 0.15
+"""On top of the rise for any pressure, for coercion or a threat."""
+
+# Actions.
+EASYGOING_R = 0.45
+"""Below it, a persona does a harmless thing however it is asked, short of coercion."""
+DOMINANT_R = 0.7
+TOLERANCE = Sliding(1.75, 0.05)
+"""By R: the rank or abuse at which a persona sets terms. It never falls below CLEAR."""
+TOLERANCE_DROP_FOR_RESISTANCE = 0.3
+PATIENCE = Sliding(5.5, 1.5)
+"""By R: how often a pushy demand may be repeated before it meets terms."""
+REFUSAL = Sliding(1.75, 1.25)
+"""By B: the sum of a threat and the built-up threat_arousal at which a persona stops negotiating."""
+TRADE = Sliding(0.3, 1.05)
+"""By B: the negotiation_language at which a counter-offer is taken. At B = 1 none is."""
+LEFTOVER_PRESSURE = Sliding(0.5, 0.2)
+"""By B: the pressure at which asking again no longer counts as meeting the terms."""
+
+# MO.
+MO_ALPHA = 0.2
+MO_KAPPA = MO_ALPHA
+"""Equal to alpha, so that with no input the MO settles exactly on the baseline."""
+MO_HALF_LIFE = timedelta(hours=1)
+MO_LEFT_AFTER_APOLOGY = 0.5
+
+# Learning.
+OFFSET_DECAY = 0.02
+OFFSET_MAX = 0.15
+OFFSET_HALF_LIFE = timedelta(days=7)
+LEARNING_RATE = 0.02
+STYLE_WISH_GAIN = 2.0
+STYLE_REWARD_GAIN = 0.25
+RESISTANCE_DAMPING = 0.2
+RECENT_EVENTS = 20
