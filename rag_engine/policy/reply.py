@@ -50,6 +50,8 @@ class Question(Frozen):
     text: str
     system: str = ""
     max_tokens: int = 120
+    with_system: bool = False
+    """Put the client's own system prompt first, since an answer may rest on what it says."""
 
 
 class Prompt(Frozen):

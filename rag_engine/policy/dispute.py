@@ -1,0 +1,216 @@
+"""Finds what a message disputes: an entry in the ledger, a passage of an earlier answer, or nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from .conversation import ConversationState
+from .cues import cue, has, word_list
+from .decision import ActionClass
+from .ledger import TEXT_CHARS, Kind, Stance, new_stance
+from .passages import Passage, claims, content_words, main_claim, sentences, shorten, subject_words, without, words
+from .reading import Reading
+from .schemas import Embedder, Message
+
+PUSHBACK = 0.5
+"""From here a message disputes something."""
+EXCHANGES_SEARCHED = 20
+PASSAGES_EMBEDDED = 8
+"""The best by their words. This bounds the cost of a dispute, however long the conversation."""
+WORDS_WEIGHT = 0.6
+"""Of shared rare words, beside the cosine."""
+CONFIDENT = 0.5
+"""The match that singles out a passage."""
+RELATED = 0.15
+"""The cosine at which a message is at least on the subject of the last answer."""
+LEAD = 0.15
+"""By how much another passage must beat the claim that was last under discussion."""
+SHORT_COUNTER_CLAIM = 3
+"""Subject words. "No, it was Marlowe" shares nothing with the answer, and can only mean the last one."""
+SAME_QUESTION = 0.9
+
+
+@dataclass(frozen=True)
+class Exchange:
+    question: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class _Target:
+    """Something that could be in dispute."""
+
+    stance: Stance
+    item: int | None = None
+
+
+def exchanges(history: Sequence[Message]) -> list[Exchange]:
+    found, question = [], ""
+    for message in history:
+        if message.role == "user":
+            question = message.content
+        elif message.role == "assistant" and message.content.strip():
+            found.append(Exchange(question, message.content))
+    return found
+
+
+def is_dispute(message: str) -> bool:
+    """A quick test for earlier messages, whose readings are not kept."""
+    return has("disputes", message[:TEXT_CHARS])
+
+
+@dataclass(frozen=True)
+class DisputeFinder:
+    embedder: Embedder
+    history: Sequence[Message]
+    ledger: Sequence[Stance]
+    conversation: ConversationState
+    now: datetime
+    thread_id: str = ""
+    fiction: bool = False
+
+    def find(self, message: str, reading: Reading) -> Stance | None:
+        if reading.features.pushback < PUSHBACK or reading.own_matter:
+            return None
+        current = self._current()
+        unpressed = without(message, reading.pressure_spans)
+        if not subject_words(message) and not self._item_named(message):
+            return current
+        targets = self._targets()
+        if named := self._by_number(message, targets):
+            return self._known(named)
+
+        best, score, current_score, related = self._best(message, [target.stance for target in targets], current)
+        if best and score >= CONFIDENT and (current is None or score >= current_score + LEAD):
+            return self._known(best)
+        if has("refers_back", unpressed):
+            return current if current_score >= CONFIDENT else None
+        bare_doubt = any(not subject_words(sentence) and is_dispute(sentence) for sentence in sentences(unpressed))
+        short = len(subject_words(unpressed)) <= SHORT_COUNTER_CLAIM
+        return current if bare_doubt or short or related or is_dispute(unpressed) else None
+
+    def _current(self) -> Stance | None:
+        """The claim that was last under discussion, which is what bare doubt means."""
+        if ongoing := next((s for s in self.ledger if s.id == self.conversation.last_stance_id), None):
+            return ongoing
+        earlier = exchanges(self.history)
+        # Terms, a refusal and a request for details claim nothing.
+        if not earlier or self.conversation.last_action not in (None, ActionClass.COMPLY):
+            return None
+        # The last answer may itself answer a dispute that we did not see, so its question lies further back.
+        asked = next((e.question for e in reversed(earlier) if not is_dispute(e.question)), earlier[0].question)
+        found = claims(earlier[-1].answer)
+        return self._known(self._whole(asked, found)) if found else None
+
+    def _whole(self, question: str, found: list[Passage]) -> Stance:
+        """An answer as one position. A list has no single claim that stands for it."""
+        main = main_claim(found)
+        if main.item is None:
+            return self._stance(question, main, found, aside=False)
+        items = " ".join(p.text if p.text.endswith(".") else f"{p.text};" for p in found if p.item is not None)
+        return self._stance(question, Passage(items.rstrip(";")), found, aside=True)
+
+    def _targets(self) -> list[_Target]:
+        """Newest first. Replies to disputes are left out: they restate a claim, or lose it."""
+        targets = []
+        recent = exchanges(self.history)[-EXCHANGES_SEARCHED:]
+        for exchange in reversed(recent):
+            found = claims(exchange.answer)
+            if not found or (is_dispute(exchange.question) and exchange is not recent[0]):
+                continue
+            main = main_claim(found)
+            for passage in found:
+                is_main = passage.item is None and main.text.endswith(passage.text)
+                stance = self._stance(exchange.question, main if is_main else passage, found, aside=not is_main)
+                targets.append(_Target(stance, passage.item))
+        return targets + [_Target(stance) for stance in reversed(self.ledger)]
+
+    def _stance(self, question: str, passage: Passage, found: list[Passage], *, aside: bool) -> Stance:
+        following = found[found.index(passage) + 1 :][:1] if passage in found else []
+        reason = next((p.text for p in following if p.item == passage.item and not p.code), "")
+        kind = self._kind(question[:TEXT_CHARS], passage, aside)
+        return new_stance(question, passage.text, self.now, reason=reason, thread_id=self.thread_id).but(
+            kind=kind, aside=aside, standalone=kind in ("fact", "opinion") and stands_alone(question)
+        )
+
+    def _kind(self, question: str, passage: Passage, aside: bool) -> Kind:
+        if self.fiction:
+            return "fiction"
+        if passage.code or (has("asks_for_work", question) and not aside):
+            return "work"
+        return "opinion" if has("opines", passage.text) or (has("asks_opinion", question) and not aside) else "fact"
+
+    def _known(self, stance: Stance) -> Stance:
+        """The ledger's entry on the same matter, if it has one, so that what was checked and heard is remembered."""
+        matches = [
+            entry
+            for entry in reversed(self.ledger)
+            if entry.id == stance.id
+            or (entry.pinned and not stance.aside and self._same_question(entry, stance))
+            or (content_words(entry.position) == content_words(stance.position) and self._same_question(entry, stance))
+        ]
+        return max(matches, key=lambda entry: entry.pinned, default=stance)
+
+    def _same_question(self, entry: Stance, stance: Stance) -> bool:
+        ours, theirs = content_words(entry.question), content_words(stance.question)
+        if ours == theirs or not ours & theirs:
+            return ours == theirs
+        first, second = self.embedder.embed([entry.question, stance.question])
+        return float(first @ second) >= SAME_QUESTION
+
+    def _item_named(self, message: str) -> int | None:
+        """The number in "point 3" or "the third step". The last item is -1."""
+        for name, spelled, first in (("list_item", "numbers", 0), ("ordinal_item", "ordinals", 1)):
+            for match in cue(name).finditer(message[:TEXT_CHARS]):
+                word = match[match.lastindex or 0].lower()
+                digits = word.rstrip("stndrh")
+                if digits.isdecimal():
+                    return int(digits)
+                if word in word_list(spelled):
+                    return word_list(spelled).index(word) + first
+                if word == "last":
+                    return -1
+        return None
+
+    def _by_number(self, message: str, targets: list[_Target]) -> Stance | None:
+        number = self._item_named(message)
+        listed = [target for target in targets if target.item is not None]
+        if number is None or not listed:
+            return None
+        if number == -1:
+            number = max(t.item or 0 for t in listed if t.stance.question == listed[0].stance.question)
+        return next((target.stance for target in listed if target.item == number), None)
+
+    def _best(
+        self, message: str, stances: list[Stance], current: Stance | None
+    ) -> tuple[Stance | None, float, float, bool]:
+        """The best match and its score; the current claim's score, and whether the message is on its subject."""
+        pool = [*([current] if current else []), *stances]
+        if not pool:
+            return None, 0.0, 0.0, False
+        shared = _shared_words(subject_words(message), pool)
+        shortlist = sorted(range(len(pool)), key=lambda n: (pool[n] is not current, -shared[n]))[:PASSAGES_EMBEDDED]
+        vectors = self.embedder.embed([shorten(message, TEXT_CHARS), *(_described(pool[n]) for n in shortlist)])
+        cosines = [float(vector @ vectors[0]) for vector in vectors[1:]]
+        scores = [cosine + WORDS_WEIGHT * shared[n] for n, cosine in zip(shortlist, cosines, strict=True)]
+        best = pool[shortlist[scores.index(max(scores))]]
+        return best, max(scores), scores[0] if current else 0.0, current is not None and cosines[0] >= RELATED
+
+
+def stands_alone(question: str) -> bool:
+    """Whether a question means the same in any conversation."""
+    short = len(question) <= TEXT_CHARS and "`" not in question and "\n" not in question.strip()
+    return short and len(words(question)) > 3 and not has("needs_context", question) and not has("personal", question)
+
+
+def _described(stance: Stance) -> str:
+    return stance.position if stance.aside else shorten(f"{stance.topic} {stance.position}", TEXT_CHARS)
+
+
+def _shared_words(subject: frozenset[str], stances: list[Stance]) -> list[float]:
+    """For each, 0..1: a word that only one claim has counts for a half, and a common one for little."""
+    texts = [_described(stance) for stance in stances]
+    overlap = {text: subject & content_words(text) for text in texts}
+    spread = Counter(word for shared in overlap.values() for word in shared)
+    return [min(1.0, sum(0.5 / spread[word] for word in overlap[text])) for text in texts]
