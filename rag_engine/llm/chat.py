@@ -1,8 +1,10 @@
 """What the host needs of a chat model, in the shape of OpenAI's protocol."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from rag_engine.llm.reasoning import split_reasoning
 
 Json = dict[str, Any]
 
@@ -50,3 +52,59 @@ class ChatModel(Protocol):
     def stream(self, request: ChatRequest) -> AsyncGenerator[Chunk]: ...
 
     async def aclose(self) -> None: ...
+
+
+def text_of(message: Json) -> str:
+    """A message's text, whether its content is a string, a list of parts or null."""
+    content = message.get("content")
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    texts = (part.get("text") if isinstance(part, dict) else part for part in content)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def as_chunk(completion: Completion) -> Chunk:
+    """A whole reply as the one piece of a stream."""
+    return Chunk(
+        text=completion.text,
+        reasoning=completion.reasoning,
+        tool_calls=tuple({**call, "index": index} for index, call in enumerate(completion.tool_calls)),
+        finish_reason=completion.finish_reason,
+        usage=completion.usage,
+        model=completion.model,
+    )
+
+
+def collect(chunks: Iterable[Chunk]) -> Completion:
+    """The reply that a stream adds up to."""
+    pieces = list(chunks)
+    # Reasoning that only a closing tag marks can be told from the reply only now.
+    text, late_reasoning = split_reasoning("".join(piece.text for piece in pieces))
+    calls = _join_calls(fragment for piece in pieces for fragment in piece.tool_calls)
+    finish_reason = next((piece.finish_reason for piece in reversed(pieces) if piece.finish_reason), None)
+    return Completion(
+        text=text,
+        reasoning="".join(piece.reasoning for piece in pieces) + late_reasoning,
+        tool_calls=calls,
+        finish_reason=finish_reason or ("tool_calls" if calls else "stop"),
+        usage=next((piece.usage for piece in reversed(pieces) if piece.usage), None),
+        model=next((piece.model for piece in pieces if piece.model), ""),
+    )
+
+
+def _join_calls(fragments: Iterable[Json]) -> tuple[Json, ...]:
+    calls: list[Json] = []
+    by_index: dict[object, Json] = {}
+    for fragment in fragments:
+        index, call_id = fragment.get("index"), fragment.get("id")
+        call = by_index.get(index)
+        # Some servers give every call the same index, or none: a new id then starts a new call.
+        if call is None or (call_id and call.get("id", call_id) != call_id):
+            call = by_index[index] = {}
+            calls.append(call)
+        call.update({key: value for key, value in fragment.items() if value and key not in ("index", "function")})
+        if part := fragment.get("function"):
+            function = call.setdefault("function", {"name": "", "arguments": ""})
+            function["name"] = part.get("name") or function["name"]
+            function["arguments"] += part.get("arguments") or ""
+    return tuple(calls)

@@ -1,0 +1,5 @@
+"""Helpers for testing plugins and programs built on the engine."""
+
+from rag_engine.testing.model import ScriptedModel
+
+__all__ = ["ScriptedModel"]
