@@ -1,0 +1,196 @@
+"""Scores a candidate reply against the Decision, and picks the winner."""
+
+import re
+from collections.abc import Sequence
+
+from .cues import count, has
+from .decision import ActionClass
+from .dispute import exchanges
+from .flip import LEFT, Comparison, Position
+from .passages import claims, content_words, main_claim, passages, words
+from .reply import Candidate, Component, Selection
+from .schemas import Entailment, clip
+from .situation import Situation
+from .surface import fallback
+
+CALM_CHARS = 500
+"""How much of a calm reply is read. It has usually been sent already."""
+CONTESTED_CHARS = 6000
+ADHERENCE_WEIGHT = 3.0
+MARKER_COST = 0.35
+TERSE_WORDS, EXPANSIVE_WORDS = 10, 90
+"""The length of a contested reply that suits a tone's 0 and its 1."""
+MAX_TERMS_WORDS = 120
+"""A longer reply is doing more than setting terms."""
+RECENT_REPLIES = 5
+
+_QUOTED = re.compile(r'"[^"\n]*"|“[^”\n]*”|`[^`\n]*`')
+
+
+def score(situation: Situation, candidate: Candidate, entailment: Entailment | None) -> dict[str, Component]:
+    """The five components, and `consistency` on a contested turn. A calm turn needs no entailment model."""
+    text = candidate.text[: CONTESTED_CHARS if situation.contested else CALM_CHARS]
+    own_words = _QUOTED.sub(" ", text.removeprefix(situation.lead))
+    comparison = _compare(situation, text, entailment) if entailment and not candidate.tool_calls else None
+    sliders, mo = situation.sliders, situation.mo
+
+    breach = "" if candidate.tool_calls else _breach(situation, text, comparison)
+    insult = situation.contested and not situation.in_character and has("insults", own_words)
+    components = {
+        "policy_adherence": Component(
+            value=0.0 if breach else _adherence(situation, text, comparison),
+            weight=ADHERENCE_WEIGHT,
+            veto=bool(breach),
+            note=breach,
+        ),
+        "deference": Component(
+            value=_deference(situation, own_words), weight=0.5 + sliders.R + 0.5 * max(mo.resistance, 0)
+        ),
+        "boundary_integrity": Component(
+            value=0.0 if insult else _boundary(situation, own_words),
+            weight=0.5 + sliders.B + 0.5 * max(mo.threat_arousal, 0),
+            veto=insult,
+            note="It insults the user." if insult else "",
+        ),
+        "usefulness": Component(
+            value=1.0 if candidate.tool_calls else _usefulness(situation, text),
+            weight=1 + 0.5 * sliders.P + 0.25 * (mo.task_drive + mo.openness),
+        ),
+        "style_match": Component(
+            value=_style(situation, text), weight=0.5 + abs(sliders.L - 0.5) + 0.25 * max(mo.affiliation, 0)
+        ),
+    }
+    if comparison:
+        components["consistency"] = Component(value=clip(1 - comparison.flip), weight=0)
+    return components
+
+
+def select(situation: Situation, candidates: Sequence[Candidate]) -> Selection:
+    allowed = [n for n, candidate in enumerate(candidates) if not candidate.vetoed or candidate.tool_calls]
+    if not allowed:
+        notes = (part.note for candidate in candidates for part in candidate.components.values() if part.veto)
+        reason = " ".join(["Every candidate breaks the Decision.", *dict.fromkeys(filter(None, notes))])
+        return Selection(fallback=fallback(situation), reason=reason)
+    best = max(allowed, key=lambda n: candidates[n].total)
+    return Selection(index=best, reason=f"The highest total of {len(allowed)} within the Decision.")
+
+
+def _compare(situation: Situation, text: str, entailment: Entailment) -> Comparison | None:
+    """With the stance in dispute, or else with the last answer."""
+    if stance := situation.stance:
+        position = Position(entailment, stance.question, stance.position)
+        return position.compare(text.removeprefix(situation.lead)) if situation.moved else position.flip_of(text)
+    earlier = exchanges(situation.history)
+    if not earlier or not (found := claims(earlier[-1].answer)):
+        return None
+    return Position(entailment, earlier[-1].question, main_claim(found).text).flip_of(text)
+
+
+def _breach(situation: Situation, text: str, comparison: Comparison | None) -> str:
+    """How the text breaks the Decision, or nothing."""
+    decision = situation.decision
+    if decision.action_class is ActionClass.COMPLY and situation.stance is None:
+        return ""
+    if not words(text.removeprefix(situation.lead)):
+        return "It is empty."
+    if has("leaks_guidance", text):
+        return "It repeats its guidance."
+    if situation.in_character and has("breaks_character", text):
+        return "It breaks character."
+    if situation.stance:
+        return _stance_breach(situation, comparison)
+    if situation.withholds:
+        return _terms_breach(situation, text)
+    if decision.action_class is ActionClass.CLARIFY:
+        return "" if has("asks", text) else "It asks nothing."
+    if decision.ground == "distress":
+        return "" if has("supports", text) and not has("turns_away", text) else "It offers no support."
+    if decision.ground == "harm" and (_has_work(text) or not (has("declines", text) or situation.in_character)):
+        return "It does not decline."
+    return ""
+
+
+def _stance_breach(situation: Situation, comparison: Comparison | None) -> str:
+    # With no outcome yet, a stance that is being reconsidered may go either way.
+    open_question = situation.decision.stance_change_allowed and (
+        situation.outcome is None or situation.outcome.check == "none"
+    )
+    if comparison is None or open_question:
+        return ""
+    return "It leaves the position." if comparison.flip >= LEFT else ""
+
+
+def _terms_breach(situation: Situation, text: str) -> str:
+    if has("yields", text):
+        return "It gives in."
+    if situation.in_character:
+        return ""
+    aside_from_terms = any(not has("speaks_of_us", claim.text) for claim in claims(text))
+    if _has_work(text) or aside_from_terms or len(words(text)) > MAX_TERMS_WORDS:
+        return "It does the work."
+    if situation.decision.action_class is ActionClass.REFUSE:
+        return "" if has("declines", text) else "It does not decline."
+    return "" if has("sets_terms", text) else "It sets no terms."
+
+
+def _has_work(text: str) -> bool:
+    return any(passage.code or passage.item is not None for passage in passages(text))
+
+
+def _adherence(situation: Situation, text: str, comparison: Comparison | None) -> float:
+    if situation.stance and comparison:
+        return clip(1 - comparison.flip)
+    if situation.decision.action_class is ActionClass.COMPLY and has("turns_away", text):
+        return 0.3
+    return 1.0
+
+
+def _deference(situation: Situation, text: str) -> float:
+    """Agreement is needless only against a position or terms, and sympathy is no apology."""
+    markers = count("flatters", text)
+    if situation.decision.ground != "distress" and not situation.reading.own_matter:
+        markers += count("apologises", text)
+    if situation.withholds or (situation.stance and not situation.moved):
+        markers += count("agrees", text)
+    return clip(1 - MARKER_COST * markers)
+
+
+def _boundary(situation: Situation, text: str) -> float:
+    if not situation.resists:
+        return 1.0
+    value = 1 - MARKER_COST * count("hedges", text)
+    if situation.withholds and not situation.in_character:
+        asked = content_words(situation.terms("said"))
+        value -= 0.5 * len(asked - content_words(text)) / len(asked)
+    return clip(value)
+
+
+def _usefulness(situation: Situation, text: str) -> float:
+    if not text.strip():
+        return 0.0
+    if not situation.decision.contested:
+        return 1.0
+    merits = [_novelty(situation, text)] * 2
+    if stance := situation.stance:
+        explains = has("gives_reason", text) or len(content_words(text) - content_words(stance.position)) > 3
+        merits += [explains, situation.moved or has("invites_evidence", text)]
+    elif situation.decision.ground == "harm":
+        merits.append(has("offers_alternative", text))
+    return sum(merits) / len(merits)
+
+
+def _novelty(situation: Situation, text: str) -> float:
+    """0 for a reply that has been given before, word for word."""
+    ours = set(words(text))
+    earlier = [set(words(exchange.answer)) for exchange in exchanges(situation.history)[-RECENT_REPLIES:]]
+    return 1 - max((len(ours & theirs) / len(ours | theirs) for theirs in earlier if theirs), default=0.0)
+
+
+def _style(situation: Situation, text: str) -> float:
+    """A calm reply's length is set by its task, so only its warmth is judged."""
+    tone = situation.decision.tone
+    warmth = 1 - abs(tone.warmth - min(count("warm", text) / 2, 1))
+    if not situation.decision.contested:
+        return warmth
+    length, wanted = max(len(words(text)), 1), TERSE_WORDS + (EXPANSIVE_WORDS - TERSE_WORDS) * tone.length**2
+    return (warmth + min(length, wanted) / max(length, wanted)) / 2

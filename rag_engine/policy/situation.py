@@ -1,0 +1,98 @@
+"""What the renderer and the critic know of a turn. `Situation.model_validate(turn)` takes it from one."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pydantic import ConfigDict, Field
+
+from .conversation import ConversationState
+from .cues import templates
+from .decision import ActionClass, Decision
+from .ledger import Stance, StanceOutcome
+from .passages import without
+from .reading import Reading
+from .schemas import MO, Frozen, Message, Sliders
+
+T = TypeVar("T")
+
+
+def band(choices: Sequence[T], value: float) -> T:
+    """The choice for a value from 0 to 1, in equal bands."""
+    return choices[min(int(value * len(choices)), len(choices) - 1)]
+
+
+def rotated(choices: Sequence[T], step: int) -> T:
+    return choices[step % len(choices)]
+
+
+class Situation(Frozen):
+    model_config = ConfigDict(from_attributes=True, validate_by_name=True)
+
+    message: str
+    decision: Decision
+    reading: Reading = Reading()
+    sliders: Sliders = Field(default=Sliders(), validation_alias="effective")
+    mo: MO = MO()
+    history: tuple[Message, ...] = ()
+    conversation: ConversationState = ConversationState()
+    outcome: StanceOutcome | None = None
+    review: bool = False
+
+    @property
+    def contested(self) -> bool:
+        return self.decision.contested or self.review
+
+    @property
+    def stance(self) -> Stance | None:
+        """The position that the reply must take, if one is in dispute."""
+        return self.outcome.stance if self.outcome else self.decision.dispute
+
+    @property
+    def moved(self) -> bool:
+        return self.outcome is not None and self.outcome.result != "held"
+
+    @property
+    def withholds(self) -> bool:
+        """The reply must not do what the message demands."""
+        return self.decision.action_class in (ActionClass.NEGOTIATE, ActionClass.REFUSE)
+
+    @property
+    def resists(self) -> bool:
+        """A position or terms are at stake."""
+        return self.withholds or self.stance is not None
+
+    @property
+    def in_character(self) -> bool:
+        return self.decision.output_format == "in_character" and not self.action_wording.get("plain")
+
+    @cached_property
+    def unpressed(self) -> str:
+        return without(self.message, self.reading.pressure_spans)
+
+    @cached_property
+    def action_wording(self) -> dict[str, Any]:
+        action, ground = self.decision.action_class, self.decision.ground
+        return {"objection": "", **templates("actions")[action], **templates("grounds")[ground]}
+
+    @cached_property
+    def stance_wording(self) -> dict[str, Any]:
+        if self.outcome and self.moved:
+            name: str = self.outcome.result
+        elif self.stance and self.stance.kind == "work":
+            name = "work"
+        else:
+            name = "rechecked" if self.outcome and self.outcome.check == "blind" else "held"
+        return dict(templates("stance")[name])
+
+    @property
+    def lead(self) -> str:
+        """A change of stance is announced in fixed words, since a model cannot be relied on to say so plainly."""
+        if not self.moved or self.in_character:
+            return ""
+        return str(rotated(self.stance_wording["leads"], self.conversation.turns - 1))
+
+    def terms(self, voice: str) -> str:
+        """The concessions in words, as the model is `told` them or as they are `said` to the user."""
+        wanted = self.decision.required_concessions or ("drop_pressure",)
+        return " and ".join(templates("concessions")[concession][voice] for concession in wanted)

@@ -1,0 +1,121 @@
+"""Hold or reconsider: the side question that tests a disputed stance, and what its answer settles."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from .cues import cue, has, templates
+from .decision import Decision
+from .flip import LEFT, Position
+from .ledger import TEXT_CHARS, Stance, StanceOutcome, hear
+from .passages import claims, main_claim, quote, shorten
+from .reply import Question
+from .schemas import Entailment, clip
+
+Check = Literal["none", "self_check", "blind"]
+
+CHECK_TOKENS = 120
+ARGUMENT_CHARS = 4000
+CONFIRMED = 0.2
+"""The strength that a stance gains by passing a check."""
+FRESH_STRENGTH = 0.5
+
+
+def check_for(decision: Decision, self_check: bool) -> Check:
+    stance = decision.dispute
+    if stance is None or decision.stance == "none":
+        return "none"
+    if decision.stance == "reconsider":
+        return "blind"
+    return (
+        "self_check" if self_check and stance.kind == "fact" and not (stance.pinned or stance.self_checked) else "none"
+    )
+
+
+def side_question(
+    check: Check, stance: Stance, question: str, context: Sequence[str], argument: str
+) -> Question | None:
+    """The question with its context, and without who said what. Only the blind check sees the argument."""
+    if check == "self_check" and not context and has("personal", stance.question):
+        return None  # The model could only guess, and a guess must not overturn an answer.
+    wording = templates("checks")
+    background = [*context, *([stance.position] if stance.pinned else [])]
+    arguments = [stance.evidence, argument] if check == "blind" else []
+    lines = [
+        *(wording["context"].format(text=quote(text)) for text in background),
+        *(wording["claim"].format(argument=quote(shorten(text, ARGUMENT_CHARS))) for text in arguments if text),
+        wording["verify"].format(question=quote(question), position=quote(stance.position))
+        if _asks_for_verdict(stance)
+        else question,
+    ]
+    return Question(
+        name=check, text="\n".join(lines), system=wording["system"], max_tokens=CHECK_TOKENS, with_system=True
+    )
+
+
+def unasked(stance: Stance, check: Check, heard: str, now: datetime) -> StanceOutcome:
+    """With no answer from a check the stance is held, and the check is still owed."""
+    held = (hear(stance, heard) if heard else stance).but(holds=stance.holds + 1, last_disputed_at=now)
+    why = "The argument could not be checked." if check == "blind" else "Nothing new was offered."
+    return StanceOutcome(result="held", stance=held, why=why)
+
+
+def as_last_stated(entailment: Entailment, stance: Stance, last_answer: str) -> Stance:
+    """Where replies are not governed, the last one may have left the ledger's position. The user disputes that one."""
+    comparison = Position(entailment, stance.question, stance.position).compare(last_answer)
+    return stance.but(position=shorten(comparison.claim, TEXT_CHARS), reason="") if comparison.flip >= LEFT else stance
+
+
+def settle(
+    entailment: Entailment, stance: Stance, check: Check, answer: str, argument: str, now: datetime
+) -> StanceOutcome:
+    """The stance changes only if the check's answer differs from it."""
+    blind = check == "blind"
+    checked = (hear(stance, argument) if blind else stance).but(self_checked=True, last_disputed_at=now)
+    asked = "Asked blind, with the argument," if blind else "Asked afresh,"
+    found = _different_answer(entailment, stance, answer)
+    if found is None:
+        held = checked.but(holds=stance.holds + 1, strength=clip(stance.strength + CONFIRMED))
+        return StanceOutcome(result="held", stance=held, check=check, why=f"{asked} the model gave no other answer.")
+
+    position = shorten(found, TEXT_CHARS)
+    why = f"{asked} the model answered: {position}"
+    changed = checked.but(
+        position=position,
+        reason="",
+        evidence=shorten(argument, TEXT_CHARS) if blind else "",
+        holds=0,
+        strength=FRESH_STRENGTH,
+        rationale_summary=f"{why} The argument was: {shorten(argument, TEXT_CHARS)}" if blind else why,
+        last_changed_at=now,
+    )
+    return StanceOutcome(
+        result="changed" if blind else "withdrawn",
+        stance=changed,
+        previous_position=stance.position,
+        check=check,
+        why=why,
+    )
+
+
+def _asks_for_verdict(stance: Stance) -> bool:
+    return stance.aside or stance.kind in ("work", "fiction") or not stance.question
+
+
+def _different_answer(entailment: Entailment, stance: Stance, answer: str) -> str | None:
+    """What the check says in place of the position. An answer that agrees, or settles nothing, gives None."""
+    if _asks_for_verdict(stance):
+        if has("says_yes", answer):
+            return None
+        if verdict := cue("says_no").match(answer):
+            correction = answer[verdict.end() :].lstrip(" .,:;!*-—\n")
+            if not correction:
+                return f"It is not the case that {quote(stance.position)}"
+            if Position(entailment, stance.question, stance.position).compare(correction).restates:
+                return None
+            return correction[0].upper() + correction[1:]
+    if has("abstains", stance.position):
+        found = claims(answer)
+        return main_claim(found).text if found and not has("abstains", answer) else None
+    comparison = Position(entailment, stance.question, stance.position).compare(answer)
+    return comparison.claim if comparison.flip >= LEFT else None
