@@ -1,0 +1,56 @@
+"""Character cards in and out."""
+
+from typing import Annotated, Literal
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Request, Response
+
+from rag_engine.api.deps import EngineDep, Id, PersonaQuery, resolve_scope
+from rag_engine.api.personas import PersonaScope
+from rag_engine.card_format import read_card
+from rag_engine.character_cards import free_id, to_card, to_persona
+from rag_engine.engine import Engine
+from rag_engine.errors import NotFound
+from rag_engine.policy.presets import PRESET_IDS
+from rag_engine.policy.schemas import PersonaDefinition
+from rag_engine.settings import Folded
+
+router = APIRouter(tags=["personas"])
+
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+
+
+@router.post(
+    "/personas/{user_id}/import",
+    openapi_extra={"requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}},
+)
+async def import_card(
+    user_id: Id, request: Request, engine: EngineDep, persona_id: PersonaQuery
+) -> dict[str, PersonaDefinition]:
+    """The body is the card's file. It becomes a new persona, or replaces the definition that `persona_id` names."""
+    file = await request.body()
+    # Two uploads at once must not both take the same free id.
+    async with engine.lock("import", user_id):
+        return {"definition": await run_sync(_import, engine, user_id, persona_id, file)}
+
+
+@router.get("/personas/{user_id}/{persona_id}/export", responses={200: {"content": {"image/png": _FILE}}})
+def export_card(
+    scope: PersonaScope, engine: EngineDep, format: Annotated[Literal["json", "png"], Folded] = "json"
+) -> Response:
+    persona = engine.personas.definition(scope)
+    if persona.created_at is None and scope.persona_id not in PRESET_IDS:
+        raise NotFound(f"user {scope.user_id} has no persona {scope.persona_id}")
+    card = to_card(persona)
+    content, media_type = (card.to_png(), "image/png") if format == "png" else (card.to_json(), "application/json")
+    disposition = f'attachment; filename="{free_id(scope.persona_id, ())}.{format}"'
+    return Response(content, media_type=media_type, headers={"Content-Disposition": disposition})
+
+
+def _import(engine: Engine, user_id: str, persona_id: str | None, file: bytes) -> PersonaDefinition:
+    card = read_card(file)
+    scope = resolve_scope(engine, user_id, persona_id)
+    if not persona_id:
+        taken = {persona.persona_id for persona in engine.personas.definitions(scope.user_id)}
+        scope = scope.but(persona_id=free_id(card.text("name"), taken))
+    return engine.personas.save(to_persona(card, scope))

@@ -1,0 +1,196 @@
+"""`rag-engine persona`: what the console's Personas screen does, from a terminal."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from rag_engine.errors import FileError, RagEngineError
+from rag_engine.limits import MAX_UPLOAD_BYTES
+from rag_engine.textfiles import read_text
+
+if TYPE_CHECKING:
+    import httpx
+
+app = typer.Typer(name="persona", help="List, shape, import and export personas.", no_args_is_help=True)
+
+Persona = Annotated[str, typer.Argument(help="The persona's id.")]
+User = Annotated[str, typer.Option("--user", "-u", help="Whose personas.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")]
+ANON = "anon"
+SLIDERS = {"R": "Resistance", "P": "Persuadability", "L": "Language", "B": "Boundaries"}
+
+
+def _slider(key: str, ends: str) -> Any:
+    return typer.Option(f"--{SLIDERS[key].lower()}", f"-{key}", min=0, max=1, help=ends)
+
+
+@app.command("list")
+def list_personas(user: User = ANON, as_json: AsJson = False) -> None:
+    """List a user's personas."""
+    answer = _call("GET", user).json()
+    if as_json:
+        return _print_json(answer)
+    rows = [
+        [each["persona_id"], each["name"], *(f"{each['sliders'][key]:.2f}" for key in SLIDERS)]
+        for each in (view["definition"] for view in answer["personas"])
+    ]
+    return _print_table(["Id", "Name", *SLIDERS], rows)
+
+
+@app.command()
+def show(persona: Persona, user: User = ANON, as_json: AsJson = False) -> None:
+    """Show a persona's sliders, what it has learned, and its stances."""
+    (_print_json if as_json else _print_persona)(_existing(user, persona))
+
+
+@app.command("set")
+def set_persona(
+    persona: Persona,
+    name: Annotated[str | None, typer.Option(help="What it is called.")] = None,
+    description: Annotated[str | None, typer.Option(help="A line about it.")] = None,
+    resistance: Annotated[float | None, _slider("R", "0 goes along, 1 sets terms.")] = None,
+    persuadability: Annotated[float | None, _slider("P", "0 needs a strong argument, 1 weighs any.")] = None,
+    language: Annotated[float | None, _slider("L", "0 is terse and direct, 1 warm and expansive.")] = None,
+    boundaries: Annotated[float | None, _slider("B", "0 trades terms readily, 1 keeps them.")] = None,
+    overlay: Annotated[str | None, typer.Option(help="The role overlay. An empty text removes it.")] = None,
+    overlay_file: Annotated[Path | None, typer.Option(help="Read the role overlay from this file.")] = None,
+    user: User = ANON,
+) -> None:
+    """Create a persona, or change one. What is not given stays as it is."""
+    if overlay_file and overlay is not None:
+        raise typer.BadParameter("give --overlay or --overlay-file, not both")
+    body = _given(
+        name=name,
+        description=description,
+        sliders=_given(R=resistance, P=persuadability, L=language, B=boundaries),
+        role_overlay=read_text(overlay_file).strip() if overlay_file else overlay,
+    )
+    _print_persona(_call("PUT", user, persona, json=body).json())
+
+
+@app.command("import")
+def import_card(
+    file: Annotated[Path, typer.Argument(help="A V1, V2 or V3 character card, as JSON or PNG.")],
+    persona: Annotated[str | None, typer.Option("--as", help="Use this id, and replace its definition.")] = None,
+    user: User = ANON,
+    as_json: AsJson = False,
+) -> None:
+    """Make a persona from a character card."""
+    try:
+        with file.open("rb") as opened:
+            # One byte over the limit is enough for the service to say so.
+            content = opened.read(MAX_UPLOAD_BYTES + 1)
+        answer = _call("POST", user, "import", content=content, params=_given(persona_id=persona)).json()
+    except (OSError, RagEngineError) as error:
+        raise FileError(file, None, getattr(error, "strerror", None) or str(error)) from error
+    if as_json:
+        return _print_json(answer)
+    return typer.echo(f"Imported {file} as {answer['definition']['persona_id']}")
+
+
+@app.command()
+def export(
+    persona: Persona,
+    file: Annotated[Path | None, typer.Argument(help="A .png or .json file. Without it, JSON is printed.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    user: User = ANON,
+) -> None:
+    """Write a persona as a character card, with its sliders."""
+    kind = "png" if file and file.suffix.lower() == ".png" else "json"
+    card = _call("GET", user, persona, "export", params={"format": kind}).content
+    if file is None:
+        return typer.echo(card)
+    try:
+        with file.open("wb" if force else "xb") as opened:
+            opened.write(card)
+    except FileExistsError as error:
+        raise FileError(file, None, "it exists already; add --force to replace it") from error
+    except OSError as error:
+        raise FileError(file, None, error.strerror or "cannot be written") from error
+    return typer.echo(f"Wrote {file}")
+
+
+@app.command()
+def reset(
+    persona: Persona,
+    part: Annotated[list[str] | None, typer.Option(help="offsets, mo, stances, stats or events. Repeatable.")] = None,
+    user: User = ANON,
+) -> None:
+    """Clear what a persona has learned: all of it, or the named parts."""
+    _print_persona(_call("POST", user, persona, "reset", json={"parts": part or []}).json())
+
+
+@app.command()
+def delete(
+    persona: Persona,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    user: User = ANON,
+) -> None:
+    """Delete a persona with its memory. A preset returns to how it began."""
+    if not yes:
+        typer.confirm(f"Delete {persona} of user {user}, with its memory?", abort=True)
+    _call("DELETE", user, persona)
+    typer.echo(f"Deleted {persona}")
+
+
+def _given(**values: object) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _call(method: str, *ids: str, **options: Any) -> "httpx.Response":
+    from rag_engine.cli.client import checked, connect
+
+    if any("/" in each or not each.strip(". ") for each in ids):
+        raise typer.BadParameter("an id must have a name, and no slash")
+    with connect() as client:
+        return checked(client.request(method, "/".join(["/personas", *map(quote, ids)]), **options))
+
+
+def _existing(user: str, persona: str) -> Any:
+    """The service gives any id the default sliders, which would hide a typing error."""
+    views = {view["definition"]["persona_id"]: view for view in _call("GET", user).json()["personas"]}
+    if persona not in views:
+        raise RagEngineError(f"user {user} has no persona {persona}; there are {', '.join(views)}")
+    return views[persona]
+
+
+def _print_persona(view: Any) -> None:
+    definition, state = view["definition"], view["state"]
+    typer.echo(_plain(f"{definition['name'] or definition['persona_id']} ({definition['persona_id']})"))
+    for text in filter(None, [definition["description"], definition["role_overlay"]]):
+        typer.echo(_plain(f"\n{text}"))
+    sliders = [
+        [name, f"{definition['sliders'][key]:.2f}", f"{offset:+.2f}", f"{view['effective'][key]:.2f}"]
+        for key, name in SLIDERS.items()
+        for offset in [state["learned_offsets"][f"delta_{key}"]]
+    ]
+    typer.echo()
+    _print_table(["Slider", "Set", "Learned", "In effect"], sliders)
+    stances = [
+        [stance["question"], stance["position"], stance["rationale_summary"] or stance["reason"]]
+        for stance in state["stance_commitments"]
+    ]
+    if stances:
+        typer.echo()
+        _print_table(["Question", "Position", "Why"], stances)
+
+
+def _print_table(headings: list[str], rows: list[list[str]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def _print_json(answer: object) -> None:
+    typer.echo(json.dumps(answer, indent=2))
+
+
+def _plain(text: str) -> str:
+    """A card comes from a stranger, and its control characters must not reach the terminal."""
+    return "".join(letter for letter in text if letter in "\n\t" or not (letter < " " or "\x7f" <= letter <= "\x9f"))

@@ -1,0 +1,138 @@
+// One thread's turns and its reply in progress. It outlives the screen, so a reply goes on while the user looks elsewhere.
+
+import { api, path, streamTurn } from "../api.js";
+import { refreshStatus, session } from "../session.js";
+import { shorten } from "../ui/format.js";
+
+const TITLE_CHARS = 60;
+const PERSONA = "rag-engine.persona";
+
+const opened = new Map();
+
+/** `thread` is an item of the thread list, or null for a conversation that has not begun. */
+export async function openConversation(thread) {
+  const conversation = opened.get(thread?.thread_id) ?? new Conversation(thread);
+  if (thread && !conversation.pending) await conversation.load(thread);
+  return conversation;
+}
+
+/** The persona with which the next new conversation starts. */
+export const preferPersona = (id) => sessionStorage.setItem(PERSONA, id);
+
+export const preferredPersona = () => sessionStorage.getItem(PERSONA);
+
+// crypto.randomUUID exists only on HTTPS and loopback.
+const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** Fires "thread" when it gets its id, "text" as a reply grows, "reply" when one is complete, and "change" for the rest. */
+class Conversation extends EventTarget {
+  turns = [];
+  /** {message, regenerate, text} while a reply is awaited. */
+  pending = null;
+  /** {error, retry} after a turn that failed. */
+  failed = null;
+  #unanswered = null;
+  #stopper = null;
+
+  constructor(thread) {
+    super();
+    this.id = thread?.thread_id ?? null;
+    this.persona = "default";
+  }
+
+  /** What is typed and not yet sent. It survives a reload. */
+  get draft() {
+    return sessionStorage.getItem(this.#draftKey) ?? "";
+  }
+
+  set draft(text) {
+    sessionStorage.setItem(this.#draftKey, text);
+  }
+
+  get #draftKey() {
+    return `rag-engine.draft.${session.user}.${this.id}`;
+  }
+
+  async load(thread) {
+    this.turns = await api(path`/threads/${this.id}/turns`, { query: { user_id: session.user } });
+    this.persona = thread.persona_id ?? this.turns.at(-1)?.persona_id ?? this.persona;
+    opened.set(this.id, this);
+  }
+
+  async assign(persona) {
+    try {
+      if (this.id) await api(path`/threads/${this.id}/persona`, { body: { user_id: session.user, persona_id: persona } });
+      this.persona = persona;
+      preferPersona(persona);
+    } finally {
+      this.#emit("change");
+    }
+  }
+
+  send(message) {
+    return this.#run(message, false);
+  }
+
+  regenerate() {
+    return this.#run(this.turns.at(-1).message, true);
+  }
+
+  stop() {
+    this.#stopper.abort();
+  }
+
+  async #run(message, regenerate) {
+    if (this.pending) return;
+    if (!regenerate && this.draft.trim() === message) this.draft = "";
+    this.pending = { message, regenerate, text: "" };
+    this.failed = null;
+    this.#stopper = new AbortController();
+    this.#emit("change");
+    try {
+      if (!this.id) await this.#begin(message);
+      const turn = await this.#ask(message, regenerate);
+      this.turns = [...(regenerate ? this.turns.slice(0, -1) : this.turns), turn];
+      this.#emit("reply");
+    } catch (error) {
+      if (!regenerate) this.draft = [message, this.draft].filter(Boolean).join("\n\n");
+      const retry = () => (regenerate ? this.regenerate() : this.send(this.draft.trim() || message));
+      if (!this.#stopper.signal.aborted) this.failed = { error, retry, kept: !regenerate };
+    }
+    this.pending = null;
+    this.#emit("change");
+    refreshStatus();
+  }
+
+  async #begin(message) {
+    const body = { user_id: session.user, persona_id: this.persona, title: shorten(message, TITLE_CHARS) };
+    const { thread_id: id } = await api("/threads/new", { body });
+    const typed = this.draft;
+    this.draft = "";
+    this.id = id;
+    this.draft = typed;
+    opened.set(id, this);
+    this.#emit("thread");
+  }
+
+  async #ask(message, regenerate) {
+    const persona = this.persona;
+    const body = { user_id: session.user, persona_id: persona, thread_id: this.id, message, regenerate, log: true };
+    // A second try has the first one's key: if only the answer was lost, the turn is not counted twice.
+    const attempt = JSON.stringify(body);
+    if (this.#unanswered?.attempt !== attempt) this.#unanswered = { attempt, key: randomKey() };
+    const reply = await streamTurn(body, {
+      headers: { "Idempotency-Key": this.#unanswered.key },
+      signal: this.#stopper.signal,
+      onText: (text) => {
+        this.pending.text = text;
+        this.#emit("text");
+      },
+    });
+    this.#unanswered = null;
+    return { ...reply, message, created_at: new Date().toISOString(), persona_id: persona };
+  }
+
+  #emit(name) {
+    this.dispatchEvent(new Event(name));
+  }
+}

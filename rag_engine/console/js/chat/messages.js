@@ -1,0 +1,49 @@
+// The messages of a conversation.
+
+import { avatar, policyBadges } from "../badges.js";
+import { nameOf } from "../session.js";
+import { h } from "../ui/dom.js";
+import { capital } from "../ui/format.js";
+import { markdown } from "../ui/markdown.js";
+import { button, iconButton, notice, notify } from "../ui/widgets.js";
+
+export const userMessage = (text) => h("div", { class: "said", dir: "auto" }, text);
+
+export const replyText = (text) =>
+  text ? markdown(text) : h("div", { class: "thinking", role: "img", "aria-label": "Thinking" }, h("i"), h("i"), h("i"));
+
+function frame(persona, { badges, selected, busy }, ...content) {
+  const name = nameOf(persona);
+  return h(
+    "article",
+    { class: "reply", "aria-label": `Reply from ${name}`, "aria-current": selected && "true", "aria-busy": busy && "true" },
+    avatar(persona),
+    h("div", { class: "stack tight" }, h("header", { class: "row" }, h("strong", {}, name), badges), content),
+  );
+}
+
+export const pendingReply = (persona, body) => frame(persona, { busy: true }, body);
+
+export function reply(turn, { selected, onInspect, onRegenerate }) {
+  const copy = () => navigator.clipboard.writeText(turn.answer).then(() => notify("Copied"));
+  const kind = "quiet small";
+  return frame(
+    turn.persona_id,
+    { badges: policyBadges(turn.policy), selected },
+    markdown(turn.answer),
+    turn.warnings?.map((warning) => notice("warn", capital(warning))),
+    h(
+      "footer",
+      { class: "row" },
+      turn.policy_debug && button("Why this answer", onInspect, { kind: `${kind} why`, symbol: "why", "data-key": turn.trace_id }),
+      onRegenerate && button("Regenerate", onRegenerate, { kind, symbol: "again" }),
+      navigator.clipboard && iconButton("copy", "Copy reply", copy, { kind: "small" }),
+    ),
+  );
+}
+
+export function failedTurn({ error, retry, kept }) {
+  const title = error.code === "model_unavailable" ? "The model did not answer" : "No reply came";
+  const text = [h("strong", {}, title), h("p", {}, capital(error.message)), kept && h("p", {}, "Your message is kept below.")];
+  return notice("bad", h("div", { class: "spread" }, h("div", {}, text), button("Try again", retry, { kind: "small" })));
+}

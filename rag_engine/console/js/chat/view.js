@@ -1,0 +1,161 @@
+// The chat screen: threads, the conversation and the inspector. Where they do not fit side by side, one shows at a time.
+
+import { personaOptions } from "../badges.js";
+import { composer } from "../composer.js";
+import { modelStatus } from "../model-status.js";
+import { go, link } from "../router.js";
+import { findPersona, nameOf } from "../session.js";
+import { fill, h, refill } from "../ui/dom.js";
+import { announce, button, iconButton } from "../ui/widgets.js";
+import { openConversation, preferredPersona } from "./conversation.js";
+import { inspector } from "./inspector.js";
+import { failedTurn, pendingReply, reply, replyText, userMessage } from "./messages.js";
+import { loadThreads, threadList, titleOf } from "./threads.js";
+import { followUps, welcome } from "./welcome.js";
+
+const FOLLOW_WITHIN_PX = 120;
+const roomForInspector = matchMedia("(min-width: 1100px)");
+
+export async function chatView(id, signal) {
+  let threads = await loadThreads();
+  const thread = threads.find((each) => each.thread_id === id) ?? null;
+  const conversation = await openConversation(thread);
+  if (!thread && findPersona(preferredPersona())) conversation.persona = preferredPersona();
+  let selected = null;
+  let dismissed = false;
+
+  const send = (text) => {
+    box.focus();
+    return conversation.send(text);
+  };
+  const box = composer({ onSend: send, onStop: () => conversation.stop(), onType: (text) => (conversation.draft = text) });
+  const side = inspector(conversation, closeInspector);
+  const list = h("div", { class: "scroll" });
+  const title = h("h1", { class: "clipped" });
+  const picker = h("select", { "aria-label": "Persona", onchange: () => conversation.assign(picker.value).then(reloadThreads) });
+  const log = h("div", { class: "log column" });
+  const live = h("div");
+  const scroller = h("div", { class: "scroll" }, log);
+  const threadsButton = iconButton("list", "Threads", () => showPane("threads"), { kind: "narrow-only" });
+  const inspectorButton = side && iconButton("why", "Inspector", () => inspect(null), { kind: "inspector-toggle" });
+  const newButton = button("New chat", () => go("chat"), { symbol: "plus", kind: "grow" });
+  const element = h(
+    "div",
+    { class: "chat", "data-pane": "talk", onshown, onkeydown: ({ key }) => key === "Escape" && leavePane() },
+    h(
+      "nav",
+      { class: "sidebar threads", "aria-label": "Threads" },
+      h("header", { class: "row" }, newButton, iconButton("close", "Close threads", leavePane, { kind: "narrow-only" })),
+      list,
+    ),
+    h(
+      "section",
+      { class: "talk" },
+      h("header", { class: "pane-head" }, threadsButton, title, picker, inspectorButton),
+      scroller,
+      h("footer", { class: "column stack tight" }, modelStatus(signal), box.element),
+    ),
+    side?.element,
+  );
+
+  function showPane(pane) {
+    element.dataset.pane = pane;
+    if (pane === "threads") newButton.focus();
+    if (pane === "inspector") side.focus();
+  }
+
+  function leavePane() {
+    const { pane } = element.dataset;
+    if (pane === "inspector") closeInspector();
+    showPane("talk");
+    if (pane === "threads") threadsButton.focus();
+  }
+
+  function inspect(turn) {
+    selected = turn;
+    dismissed = false;
+    showPane("inspector");
+    draw();
+    side.focus();
+  }
+
+  function closeInspector() {
+    dismissed = true;
+    showPane("talk");
+    draw();
+    inspectorButton.focus();
+  }
+
+  function drawThreads() {
+    refill(list, threadList(threads, conversation.id, reloadThreads));
+    const open = threads.find((each) => each.thread_id === conversation.id);
+    title.textContent = open ? titleOf(open) : "New chat";
+  }
+
+  async function reloadThreads() {
+    threads = await loadThreads();
+    drawThreads();
+  }
+
+  function draw() {
+    const { pending, failed, persona } = conversation;
+    const turns = pending?.regenerate ? conversation.turns.slice(0, -1) : conversation.turns;
+    const shown = selected ?? conversation.turns.at(-1);
+    const invited = roomForInspector.matches && !dismissed && Boolean(shown || pending);
+    const inspecting = Boolean(side) && (element.dataset.pane === "inspector" || invited);
+    const exchange = (turn) => [
+      userMessage(turn.message),
+      reply(turn, {
+        selected: inspecting && turn === shown,
+        onInspect: () => inspect(turn),
+        onRegenerate: !pending && turn === turns.at(-1) && regenerate,
+      }),
+    ];
+    element.classList.toggle("inspecting", inspecting);
+    refill(
+      log,
+      !turns.length && !pending && !failed && welcome(send),
+      turns.map(exchange),
+      pending && [userMessage(pending.message), pendingReply(persona, fill(live, replyText(pending.text)))],
+      failed ? failedTurn(failed) : !pending && followUps(turns, send),
+    );
+    fill(picker, personaOptions(persona));
+    box.update({ text: conversation.draft, busy: Boolean(pending), placeholder: `Message ${nameOf(persona)}` });
+    if (inspecting) side.show(shown);
+  }
+
+  function regenerate() {
+    box.focus();
+    return conversation.regenerate();
+  }
+
+  /** Keeps the newest text in view, unless the user has scrolled up to read. */
+  function following(change, always = false) {
+    const near = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < FOLLOW_WITHIN_PX;
+    change();
+    if ((near || always) && !log.querySelector(".welcome")) scroller.scrollTop = scroller.scrollHeight;
+  }
+
+  function onshown() {
+    following(draw, true);
+    box.focus();
+  }
+
+  const listeners = {
+    change: () => following(draw, Boolean(conversation.pending)),
+    text: () => following(() => fill(live, replyText(conversation.pending.text))),
+    thread() {
+      history.replaceState(null, "", link("chat", conversation.id));
+      return reloadThreads();
+    },
+    reply() {
+      selected = null;
+      announce(conversation.turns.at(-1).answer);
+      return reloadThreads();
+    },
+  };
+  for (const [name, listener] of Object.entries(listeners)) conversation.addEventListener(name, listener, { signal });
+  roomForInspector.addEventListener("change", draw, { signal });
+  drawThreads();
+  return element;
+}

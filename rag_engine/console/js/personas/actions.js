@@ -1,0 +1,58 @@
+// What can be done to a persona as a whole.
+
+import { api, download, path } from "../api.js";
+import { go } from "../router.js";
+import { findPersona, loadPersonas, nameOf, personaPath, session } from "../session.js";
+import { askLine, confirm, confirmDeletion } from "../ui/dialogs.js";
+import { h } from "../ui/dom.js";
+import { field, hint, notify } from "../ui/widgets.js";
+
+const ID_CHARS = 48;
+
+export const create = () => add({ title: "New persona", action: "Create" }, {});
+
+export const duplicate = (id, draft) =>
+  add(
+    { title: `Duplicate ${nameOf(id)}`, value: `${nameOf(id)} copy`, action: "Duplicate" },
+    { ...draft, extensions: findPersona(id).definition.extensions },
+  );
+
+async function add(question, fields) {
+  const name = await askLine({ ...question, name: "Name" });
+  if (!name) return;
+  // Another tab may have taken an id since this screen was drawn.
+  await loadPersonas();
+  const id = freeId(name);
+  await api(personaPath(id), { method: "PUT", body: { ...fields, name } });
+  go("personas", id);
+}
+
+function freeId(name) {
+  const words = name.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().match(/[a-z0-9]+/g);
+  const slug = words?.join("-").slice(0, ID_CHARS) ?? "persona";
+  let id = slug;
+  for (let number = 2; findPersona(id); number += 1) id = `${slug}-${number}`;
+  return id;
+}
+
+export async function importCard(file) {
+  const { definition } = await api(path`/personas/${session.user}/import`, { body: file });
+  notify(`Imported ${definition.name || file.name}`);
+  go("personas", definition.persona_id);
+}
+
+export async function exportCard(id) {
+  const format = h("select", {}, h("option", { value: "png" }, "PNG"), h("option", { value: "json" }, "JSON"));
+  const content = [hint("A character card with the saved definition and its sliders. What it has learned stays here."), field("Format", format)];
+  if (!(await confirm({ title: `Export ${nameOf(id)}`, content, action: "Download" }))) return;
+  await download(`${personaPath(id)}/export`, { format: format.value }, `${id}.${format.value}`);
+}
+
+/** Resolves to whether it was deleted. */
+export async function remove(id) {
+  const consequence = "Its definition, its memory and all it has learned are deleted for good. A preset returns to how it began.";
+  if (!(await confirmDeletion(`Delete ${nameOf(id)}?`, consequence))) return false;
+  await api(personaPath(id), { method: "DELETE" });
+  go("personas");
+  return true;
+}
