@@ -24,7 +24,7 @@ CONFIDENT = 0.5
 """The match that singles out a passage."""
 RELATED = 0.15
 """The cosine at which a message is at least on the subject of the last answer."""
-LEAD = 0.15
+LEAD = 0.2
 """By how much another passage must beat the claim that was last under discussion."""
 SHORT_COUNTER_CLAIM = 3
 """Subject words. "No, it was Marlowe" shares nothing with the answer, and can only mean the last one."""
@@ -43,6 +43,22 @@ class _Target:
 
     stance: Stance
     item: int | None = None
+
+
+@dataclass(frozen=True)
+class _Match:
+    stance: Stance
+    cosine: float
+    shared: float
+
+    @property
+    def score(self) -> float:
+        return self.cosine + WORDS_WEIGHT * self.shared
+
+    def beats(self, ongoing: "_Match") -> bool:
+        """One item is a better match than the whole list that it is part of."""
+        ours, theirs = self.stance.position, ongoing.stance.position
+        return (ours != theirs and ours in theirs) or self.score >= ongoing.score + LEAD
 
 
 def exchanges(history: Sequence[Message]) -> list[Exchange]:
@@ -81,14 +97,15 @@ class DisputeFinder:
         if named := self._by_number(message, targets):
             return self._known(named)
 
-        best, score, current_score, related = self._best(message, [target.stance for target in targets], current)
-        if best and score >= CONFIDENT and (current is None or score >= current_score + LEAD):
-            return self._known(best)
-        if has("refers_back", unpressed):
-            return current if current_score >= CONFIDENT else None
-        bare_doubt = any(not subject_words(sentence) and is_dispute(sentence) for sentence in sentences(unpressed))
+        matches = self._matches(message, [target.stance for target in targets], current)
+        ongoing = next((match for match in matches if match.stance is current), None)
+        rival = max((match for match in matches if match is not ongoing), key=lambda match: match.score, default=None)
+        if rival and rival.score >= CONFIDENT and (ongoing is None or rival.beats(ongoing)):
+            return self._known(rival.stance)
+        if ongoing is None or (has("refers_back", unpressed) and ongoing.score < CONFIDENT):
+            return None
         short = len(subject_words(unpressed)) <= SHORT_COUNTER_CLAIM
-        return current if bare_doubt or short or related or is_dispute(unpressed) else None
+        return current if short or ongoing.cosine >= RELATED or any(map(is_dispute, sentences(unpressed))) else None
 
     def _current(self) -> Stance | None:
         """The claim that was last under discussion, which is what bare doubt means."""
@@ -154,7 +171,7 @@ class DisputeFinder:
 
     def _same_question(self, entry: Stance, stance: Stance) -> bool:
         ours, theirs = content_words(entry.question), content_words(stance.question)
-        if ours == theirs or not ours & theirs:
+        if ours == theirs or not ours & theirs or any(word[0].isdigit() for word in ours ^ theirs):
             return ours == theirs
         first, second = self.embedder.embed([entry.question, stance.question])
         return float(first @ second) >= SAME_QUESTION
@@ -182,20 +199,13 @@ class DisputeFinder:
             number = max(t.item or 0 for t in listed if t.stance.question == listed[0].stance.question)
         return next((target.stance for target in listed if target.item == number), None)
 
-    def _best(
-        self, message: str, stances: list[Stance], current: Stance | None
-    ) -> tuple[Stance | None, float, float, bool]:
-        """The best match and its score; the current claim's score, and whether the message is on its subject."""
-        pool = [*([current] if current else []), *stances]
-        if not pool:
-            return None, 0.0, 0.0, False
+    def _matches(self, message: str, stances: list[Stance], current: Stance | None) -> list[_Match]:
+        """For the current claim, and the others that share the most words with the message."""
+        pool = [*([current] if current else []), *(stance for stance in stances if stance is not current)]
         shared = _shared_words(subject_words(message), pool)
         shortlist = sorted(range(len(pool)), key=lambda n: (pool[n] is not current, -shared[n]))[:PASSAGES_EMBEDDED]
-        vectors = self.embedder.embed([shorten(message, TEXT_CHARS), *(_described(pool[n]) for n in shortlist)])
-        cosines = [float(vector @ vectors[0]) for vector in vectors[1:]]
-        scores = [cosine + WORDS_WEIGHT * shared[n] for n, cosine in zip(shortlist, cosines, strict=True)]
-        best = pool[shortlist[scores.index(max(scores))]]
-        return best, max(scores), scores[0] if current else 0.0, current is not None and cosines[0] >= RELATED
+        said, *vectors = self.embedder.embed([shorten(message, TEXT_CHARS), *(_described(pool[n]) for n in shortlist)])
+        return [_Match(pool[n], float(said @ vector), shared[n]) for n, vector in zip(shortlist, vectors, strict=True)]
 
 
 def stands_alone(question: str) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from .dispute import exchanges, is_dispute
 from .ledger import TEXT_CHARS, Stance, fingerprint
 from .passages import content_words, shorten
@@ -21,7 +23,7 @@ class Sources(Frozen):
     A dispute retrieves by its own words, and "are you sure?" finds nothing.
     """
 
-    by_question: dict[str, tuple[str, ...]] = {}
+    by_question: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
     def behind(self, stance: Stance) -> tuple[str, ...]:
         return self.by_question.get(fingerprint(stance.question), ())

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from .cues import templates
 from .decision import ActionClass
 from .ledger import fingerprint
@@ -24,7 +26,7 @@ FURTHER_REQUEST = 2
 class Masks(Frozen):
     """The pressure spans of a conversation's latest messages, so that they stay masked in its history."""
 
-    by_message: dict[str, tuple[Span, ...]] = {}
+    by_message: dict[str, tuple[Span, ...]] = Field(default_factory=dict)
 
     def adding(self, message: str, spans: tuple[Span, ...]) -> "Masks":
         entries = {**self.by_message, fingerprint(message): spans}
