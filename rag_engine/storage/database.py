@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -15,13 +15,15 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from rag_engine.errors import PluginError, SettingsError, StoreUnavailable
 from rag_engine.settings import Settings
-from rag_engine.storage.tables import metadata
+from rag_engine.storage import schema
+from rag_engine.storage.tables import metadata, plugin_tables
 
 SQLITE_FILE = "rag.sqlite3"
 CONNECT_SECONDS = 5
 WAIT_SECONDS = 30
 POOL_SIZE = 10
 POOL_OVERFLOW = 20
+INDEXERS = 8
 SCHEMA_LOCK = "schema"
 
 # Stricter and smaller than the default: PostgreSQL would refuse the NaN that SQLite stores.
@@ -29,13 +31,16 @@ _to_json = partial(json.dumps, allow_nan=False, separators=(",", ":"))
 
 
 class Database:
-    def __init__(self, engine: sa.Engine) -> None:
+    def __init__(self, engine: sa.Engine, folder: Path | None = None) -> None:
         self.engine = engine
         self.is_postgres = engine.dialect.name == "postgresql"
         self.tables: dict[str, sa.Table] = dict(metadata.tables)
-        """Ours and the plugins'. Export and delete walk those with a `user_id`."""
+        """Ours, with any further columns that an older service gave them, and those of the loaded plugins."""
         # SQLite's own wait for the write lock sleeps and polls, so this process's writers queue here instead.
         self._writer: AbstractContextManager[object] = nullcontext() if self.is_postgres else threading.RLock()
+        # On PostgreSQL an indexer holds one connection and asks for a second: too many would empty the pool.
+        self._indexing = threading.Semaphore(INDEXERS if self.is_postgres else 1)
+        self._indexer = FileLock(folder / "index.lock") if folder else None
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -55,11 +60,52 @@ class Database:
         """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return postgresql.insert(table) if self.is_postgres else sqlite.insert(table)
 
+    def upsert(self, table: sa.Table, keep: Collection[str] = ()) -> sa.Insert:
+        """An insert that, where the primary key exists, overwrites every column but those to `keep`."""
+        insert = self.insert(table)
+        changing = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key and c.name not in keep}
+        if not changing:
+            return insert.on_conflict_do_nothing()
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changing)
+
     def lock(self, connection: sa.Connection, *name: str) -> None:
         """Excludes other transactions that take the same name, until this one ends. SQLite has one writer anyway."""
         if self.is_postgres:
             digest = hashlib.blake2b(json.dumps(name).encode(), digest_size=8).digest()
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(digest, signed=True))))
+
+    @contextmanager
+    def indexing(self, user_ids: Iterable[str]) -> Iterator[None]:
+        """One writer at a time for these users' points, in any process, so that an old write never lands last.
+
+        It holds up no SQL write.
+        """
+        if self._indexer is None:
+            with self._indexing, self.write() as connection:
+                for user_id in sorted(set(user_ids)):
+                    self.lock(connection, "index", user_id)
+                yield
+        else:
+            with self._indexing, self._indexer:
+                yield
+
+    def migrate(self) -> None:
+        with self.read() as connection:
+            current = schema.is_current(connection)
+        if not current:
+            with self.write() as connection:
+                self.lock(connection, SCHEMA_LOCK)
+                schema.upgrade(connection)
+        with self.read() as connection:
+            self.tables |= schema.shared_tables(connection)
+
+    def user_tables(self, connection: sa.Connection) -> list[sa.Table]:
+        """Every table that holds users' data, those of plugins that are off included, children before parents."""
+        absent = set(connection.scalars(sa.select(plugin_tables.c.name))) - self.tables.keys()
+        reflected = sa.MetaData()
+        reflected.reflect(connection, only=lambda name, _: name in absent)
+        found = [*self.tables.values(), *(reflected.tables[name] for name in absent & reflected.tables.keys())]
+        return [table for table in reversed(sa.schema.sort_tables(found)) if "user_id" in table.c]
 
     def add_tables(self, tables: Iterable[sa.Table]) -> None:
         """Creates plugins' tables, and enrols them for export and delete."""
@@ -69,8 +115,9 @@ class Database:
         if added:
             with self.write() as connection:
                 self.lock(connection, SCHEMA_LOCK)
-                for table in added.values():
+                for table in sa.schema.sort_tables(added.values()):
                     table.create(connection, checkfirst=True)
+                    connection.execute(self.insert(plugin_tables).values(name=table.name).on_conflict_do_nothing())
             self.tables |= added
 
     def drop_deleted_pages(self) -> None:
@@ -93,10 +140,22 @@ class Database:
 
 
 def open_database(settings: Settings) -> Database:
+    """SQL alone, migrated. It can be used beside a running server."""
+    db = connect(settings)
+    try:
+        db.migrate()
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def connect(settings: Settings) -> Database:
     """Connects lazily, and changes no table."""
     if settings.postgres_dsn:
         return Database(_postgres(settings.postgres_dsn.get_secret_value()))
-    return Database(_sqlite(data_folder(settings) / SQLITE_FILE))
+    folder = data_folder(settings)
+    return Database(_sqlite(folder / SQLITE_FILE), folder)
 
 
 def data_folder(settings: Settings) -> Path:
@@ -125,7 +184,7 @@ def _postgres(dsn: str) -> sa.Engine:
 
 
 def _sqlite(path: Path) -> sa.Engine:
-    def connect() -> sqlite3.Connection:
+    def open_file() -> sqlite3.Connection:
         connection = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
@@ -140,7 +199,7 @@ def _sqlite(path: Path) -> sa.Engine:
 
     return sa.create_engine(
         "sqlite://",
-        creator=connect,
+        creator=open_file,
         poolclass=sa.QueuePool,
         pool_size=POOL_SIZE,
         max_overflow=-1,

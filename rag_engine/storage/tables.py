@@ -1,8 +1,12 @@
-"""The SQL tables."""
+"""The SQL tables. A change here needs a revision in migrations/versions.
+
+`chat_log` and `threads` are shared with the older chat-memory service. Ours alone start with `rag_`.
+"""
 
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
@@ -18,7 +22,107 @@ class UtcDateTime(sa.TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
+Uuid = sa.Text().with_variant(postgresql.UUID(as_uuid=False), "postgresql")
+Tags = sa.JSON().with_variant(postgresql.ARRAY(sa.Text), "postgresql")
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
 metadata = sa.MetaData()
+
+threads = sa.Table(
+    "threads",
+    metadata,
+    sa.Column("id", Uuid, primary_key=True),
+    sa.Column("user_id", sa.Text, nullable=False),
+    sa.Column("title", sa.Text),
+    sa.Column("created_at", UtcDateTime),
+    sa.Column("updated_at", UtcDateTime),
+    sa.Column("archived", sa.Boolean),
+    sa.Column("persona_id", sa.Text),
+    # What the client calls the thread, when that cannot be its id: it is no UUID, or another user has it.
+    sa.Column("client_id", sa.Text),
+    sa.Index("rag_threads_by_user", "user_id", "updated_at"),
+    sa.Index("rag_threads_by_client_id", "client_id", "user_id", unique=True),
+)
+
+chat_log = sa.Table(
+    "chat_log",
+    metadata,
+    sa.Column("id", Uuid, primary_key=True),
+    sa.Column("user_id", sa.Text, nullable=False),
+    sa.Column("source", sa.Text),
+    sa.Column("text", sa.Text),
+    sa.Column("tags", Tags),
+    sa.Column("thread_id", Uuid),
+    sa.Column("created_at", UtcDateTime),
+    sa.Column("persona_id", sa.Text),
+    sa.Index("rag_chat_log_by_time", "user_id", "persona_id", "created_at"),
+    sa.Index("rag_chat_log_by_thread", "thread_id", "created_at"),
+)
+
+cards = sa.Table(
+    "rag_cards",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("user_id", sa.Text, nullable=False),
+    sa.Column("persona_id", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("topic_key", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("tags", sa.JSON, nullable=False),
+    sa.Column("base_importance", sa.Float, nullable=False),
+    sa.Column("payload", sa.JSON, nullable=False),
+    sa.Column("created_at", UtcDateTime, nullable=False),
+    sa.Column("updated_at", UtcDateTime, nullable=False),
+    sa.Index("rag_cards_by_kind", "user_id", "persona_id", "kind"),
+)
+
+feedback = sa.Table(
+    "rag_feedback",
+    metadata,
+    sa.Column("memory_id", sa.Text, primary_key=True),
+    sa.Column("user_id", sa.Text, nullable=False, index=True),
+    sa.Column("persona_id", sa.Text, nullable=False),
+    sa.Column("positive_signals", sa.Integer, nullable=False),
+    sa.Column("negative_signals", sa.Integer, nullable=False),
+    sa.Column("user_tags", sa.JSON, nullable=False),
+    sa.Column("last_feedback_at", UtcDateTime, nullable=False),
+)
+
+# What has been counted for an answer, so that a repeat adds nothing.
+answer_signals = sa.Table(
+    "rag_answer_signals",
+    metadata,
+    sa.Column("turn_id", sa.Text, primary_key=True),
+    sa.Column("signal", sa.Text, primary_key=True),
+    sa.Column("user_id", sa.Text, nullable=False, index=True),
+    sa.Column("persona_id", sa.Text, nullable=False),
+    sa.Column("thread_id", sa.Text, nullable=False),
+    sa.Column("created_at", UtcDateTime, nullable=False),
+)
+
+# Each row names a point that Qdrant may have wrong, or a selection of points to sweep away.
+outbox = sa.Table(
+    "rag_outbox",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    sa.Column("user_id", sa.Text, nullable=False),
+    sa.Column("urgent", sa.Boolean, nullable=False),
+    sa.Column("point_id", sa.Text),
+    sa.Column("sweep", sa.JSON(none_as_null=True)),
+    sa.Index("rag_outbox_by_user", "user_id", "urgent", "seq"),
+)
+
+# Vectors of one size from two embedders look alike, so we note which filled each collection that we made.
+collections = sa.Table(
+    "rag_collections",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("embedder", sa.Text, nullable=False),
+)
+
+# Remembered, so that export and delete still reach the tables of a plugin that has been switched off.
+plugin_tables = sa.Table("rag_plugin_tables", metadata, sa.Column("name", sa.Text, primary_key=True))
 
 personas = sa.Table(
     "rag_personas",
@@ -55,6 +159,7 @@ turns = sa.Table(
     sa.Column("state", sa.JSON, nullable=False),
     sa.Column("created_at", UtcDateTime, nullable=False),
     sa.Index("rag_turns_by_thread", "user_id", "persona_id", "thread_id", "created_at"),
+    sa.Index("rag_turns_by_time", "user_id", "persona_id", "created_at"),
     sa.Index("rag_turns_by_fingerprint", "user_id", "persona_id", "fingerprint", "created_at"),
     sa.Index("rag_turns_by_key", "user_id", "persona_id", "idempotency_key", unique=True),
 )

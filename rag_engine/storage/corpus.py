@@ -1,0 +1,151 @@
+"""Documents that every user can retrieve, and the two collections that operators fill for the policy."""
+
+import hashlib
+import json
+import logging
+import re
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from rag_engine.chunking import chunks
+from rag_engine.errors import BadInput, Forbidden, StoreUnavailable
+from rag_engine.policy.schemas import Frozen, JsonObject
+from rag_engine.settings import Settings
+from rag_engine.storage import points
+from rag_engine.storage.index import Point, is_any
+from rag_engine.storage.vectors import Recent, Vectors
+
+log = logging.getLogger(__name__)
+
+PROTOTYPES = "sd_prototypes"
+POLICY_COLLECTIONS = (PROTOTYPES, "persona_exemplars")
+NEVER_CORPUS = (points.MEMORY, *POLICY_COLLECTIONS)
+BATCH = 64
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+class Document(Frozen):
+    text: str
+    id: Annotated[str | None, BeforeValidator(_number_as_text), Field(max_length=4096)] = None
+    """A document replaces the one that had its id. With none, its text is its identity."""
+    metadata: JsonObject | None = None
+
+
+@dataclass
+class Stored:
+    """What a write did, in chunks."""
+
+    added: int = 0
+    unchanged: int = 0
+    removed: int = 0
+
+
+def is_corpus(collection: str, settings: Settings) -> bool:
+    denied = collection.casefold() in NEVER_CORPUS or collection in settings.rag_corpus_denylist
+    return not denied and collection.startswith(settings.rag_corpus_prefix_allow.strip())
+
+
+def passage_text(payload: JsonObject) -> str:
+    """A corpus that we did not write may keep it in `content`, or as a question and its answer."""
+    text, content, question, answer = (
+        points.as_text(payload.get(name)).strip() for name in ("text", "content", "question", "answer")
+    )
+    return text or content or (f"Q: {question}\nA: {answer}" if question and answer else question or answer)
+
+
+class Corpus:
+    def __init__(self, vectors: Vectors) -> None:
+        self._vectors = vectors
+        self._read = Recent(self._payloads)
+        self._known: dict[str, tuple[JsonObject, ...]] = {}
+
+    def add(self, collection: str, documents: Sequence[Document]) -> Stored:
+        """New chunks go in before old ones go out, so a failure loses nothing and a second run completes the job."""
+        self._check(collection, documents)
+        wanted = dict(_split(document, whole=collection in POLICY_COLLECTIONS) for document in documents)
+        stored = Stored()
+        ids = list(wanted)
+        for start in range(0, len(ids), BATCH):
+            batch = ids[start : start + BATCH]
+            held = {point.id: point for point in self._scroll(collection, "document_id", batch)}
+            new = [point for document_id in batch for point in wanted[document_id]]
+            changed = [point for point in new if point.id not in held or held[point.id].payload != point.payload]
+            for first in range(0, len(changed), BATCH):
+                part = changed[first : first + BATCH]
+                self._vectors.put(collection, part, [passage_text(point.payload) for point in part])
+            stale = sorted(held.keys() - {point.id for point in new})
+            self._vectors.delete(collection, stale)
+            stored.added += len(changed)
+            stored.unchanged += len(new) - len(changed)
+            stored.removed += len(stale)
+        self._read.forget()
+        return stored
+
+    def prune(self, collection: str, file: str, keep: Sequence[str]) -> int:
+        """Removes the chunks of documents that came from this file and are no longer in it."""
+        self._check(collection, ())
+        kept = set(keep)
+        stale = [
+            point.id
+            for point in self._scroll(collection, "ingested_from", [file])
+            if points.as_text(point.payload.get("document_id")) not in kept
+        ]
+        self._vectors.delete(collection, stale)
+        self._read.forget()
+        return len(stale)
+
+    def documents(self, collection: str) -> tuple[JsonObject, ...]:
+        """The same object until they change. While Qdrant is down, those last seen."""
+        if collection not in POLICY_COLLECTIONS:
+            raise BadInput(f"documents can be read from {' and '.join(POLICY_COLLECTIONS)}, not from {collection}")
+        try:
+            return self._read(collection)
+        except StoreUnavailable as error:
+            log.debug("%s is not refreshed: %s", collection, error)
+            return self._known.get(collection, ())
+
+    def _payloads(self, collection: str) -> tuple[JsonObject, ...]:
+        found = tuple(point.payload for point in self._vectors.scroll(collection))
+        if found != self._known.get(collection):
+            self._known[collection] = found
+        return self._known[collection]
+
+    def _scroll(self, collection: str, key: str, values: Sequence[str]) -> list[Point]:
+        return list(self._vectors.scroll(collection, {"must": [is_any(key, values)]}))
+
+    def _check(self, collection: str, documents: Sequence[Document]) -> None:
+        if collection.casefold() == points.MEMORY:
+            raise Forbidden(f"collection: {points.MEMORY} is personal memory, which is written through /log")
+        if not _NAME.fullmatch(collection):
+            raise BadInput("collection: use up to 100 letters, digits, _, - or ., and start with a letter or a digit")
+        for number, document in enumerate(documents):
+            if collection == PROTOTYPES and not points.as_text((document.metadata or {}).get("class")):
+                raise BadInput(
+                    f"documents.{number}.metadata.class: a prototype needs the class that it is an example of"
+                )
+
+
+def document_id(document: Document) -> str:
+    return document.id or hashlib.sha256(document.text.strip().encode(errors="replace")).hexdigest()[:32]
+
+
+def _split(document: Document, whole: bool) -> tuple[str, list[Point]]:
+    """A chunk's id comes from its text, so an edit elsewhere in the document does not embed it again."""
+    identity = document_id(document)
+    texts = filter(None, [document.text.strip()]) if whole else dict.fromkeys(chunks(document.text))
+    return identity, [
+        Point(
+            str(uuid.uuid5(uuid.NAMESPACE_URL, json.dumps([identity, text]))),
+            {**(document.metadata or {}), "text": text, "document_id": identity},
+        )
+        for text in texts
+    ]

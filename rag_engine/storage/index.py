@@ -1,0 +1,95 @@
+"""The small interface that embedded Qdrant and a Qdrant server both have."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from rag_engine.policy.schemas import JsonObject
+
+PAGE = 256
+TENANT_KEY = "user_id"
+
+Filter = dict[str, Any]
+"""In the JSON shape of Qdrant's API, with the conditions below alone."""
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_NUMBER = re.compile(r"0|[1-9][0-9]{0,19}")
+
+
+@dataclass(frozen=True)
+class Point:
+    id: str
+    payload: JsonObject
+    vector: list[float] | None = None
+    """A point without one can never be found by similarity."""
+    score: float = 0.0
+
+
+@dataclass(frozen=True)
+class Space:
+    """One of a collection's dense vectors. The unnamed one is called ""."""
+
+    name: str
+    size: int
+    distance: str = "Cosine"
+
+
+class Index(Protocol):
+    """A write is visible on return. Failures raise StoreUnavailable, and data that Qdrant refuses BadInput."""
+
+    def names(self) -> list[str]: ...
+
+    def spaces(self, collection: str) -> tuple[Space, ...] | None:
+        """None if there is no such collection."""
+
+    def create(self, collection: str, size: int, keys: Sequence[str]) -> None:
+        """Makes the collection unless it exists, with a payload index on each key."""
+
+    def unindexed(self, collection: str, keys: Sequence[str]) -> list[str]: ...
+
+    def add_indexes(self, collection: str, keys: Sequence[str]) -> None: ...
+
+    def drop(self, collection: str) -> None: ...
+
+    def upsert(self, collection: str, points: Sequence[Point], using: str = "") -> None: ...
+
+    def patch(self, collection: str, point_id: str, payload: JsonObject) -> None:
+        """Sets these keys, and keeps the vector and the other keys. A missing point is no error."""
+
+    def delete(self, collection: str, ids: Sequence[str]) -> None: ...
+
+    def get(self, collection: str, ids: Sequence[str]) -> list[Point]: ...
+
+    def search(
+        self, collection: str, vector: list[float], limit: int, where: Filter | None = None, using: str = ""
+    ) -> list[Point]: ...
+
+    def scroll(self, collection: str, where: Filter | None = None) -> Iterator[Point]:
+        """Every match, a page at a time."""
+
+    def scrub(self, collection: str) -> None:
+        """Removes the remains of deleted points from the disk, where that is ours to do."""
+
+    def close(self) -> None: ...
+
+
+def is_any(key: str, values: Sequence[str]) -> Filter:
+    return {"key": key, "match": {"any": list(values)}}
+
+
+def is_blank(key: str) -> Filter:
+    return {"should": [{"is_empty": {"key": key}}, is_any(key, [""])]}
+
+
+def is_uuid(text: str) -> bool:
+    return bool(_UUID.fullmatch(text))
+
+
+def is_point_id(text: str) -> bool:
+    return is_uuid(text) or bool(_NUMBER.fullmatch(text) and int(text) < 2**64)
+
+
+def native_id(point_id: str) -> int | str:
+    """Qdrant's ids are UUIDs or unsigned integers; ours are always text."""
+    return point_id if is_uuid(point_id) else int(point_id)

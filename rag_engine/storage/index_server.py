@@ -1,0 +1,164 @@
+"""A Qdrant server."""
+
+import math
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from qdrant_client import QdrantClient, models
+from qdrant_client.common.client_exceptions import QdrantException
+from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
+
+from rag_engine.errors import BadInput, StoreUnavailable
+from rag_engine.policy.schemas import JsonObject
+from rag_engine.settings import Settings
+from rag_engine.storage.index import PAGE, TENANT_KEY, Filter, Point, Space, native_id
+
+TIMEOUT_SECONDS = 4
+SLOW_FAILURE_SECONDS = 0.5
+PAUSE_SECONDS = 10
+"""After a slow failure, calls fail at once for this long, so that not every turn waits for a server that hangs."""
+REFUSALS = (400, 413, 422)
+
+
+def connect_server(settings: Settings) -> "ServerIndex":
+    key = settings.qdrant_api_key
+    with warnings.catch_warnings():
+        # A key over plain HTTP is usual inside a private network.
+        warnings.filterwarnings("ignore", "Api key is used with an insecure connection")
+        client = QdrantClient(
+            url=settings.qdrant_url,
+            api_key=key.get_secret_value() if key else None,
+            timeout=TIMEOUT_SECONDS,
+            check_compatibility=False,
+        )
+    return ServerIndex(client)
+
+
+class ServerIndex:
+    def __init__(self, client: QdrantClient) -> None:
+        self._client = client
+        self._paused_until = -math.inf
+        self._failure = ""
+
+    def names(self) -> list[str]:
+        with self._calling():
+            return sorted(collection.name for collection in self._client.get_collections().collections)
+
+    def spaces(self, collection: str) -> tuple[Space, ...] | None:
+        with self._calling():
+            if not self._client.collection_exists(collection):
+                return None
+            vectors = self._client.get_collection(collection).config.params.vectors or {}
+        named = vectors if isinstance(vectors, dict) else {"": vectors}
+        return tuple(
+            Space(name, params.size, params.distance.value)
+            for name, params in sorted(named.items())
+            if params.multivector_config is None
+        )
+
+    def create(self, collection: str, size: int, keys: Sequence[str]) -> None:
+        if self.spaces(collection) is None:
+            try:
+                with self._calling():
+                    params = models.VectorParams(size=size, distance=models.Distance.COSINE)
+                    self._client.create_collection(collection, vectors_config=params)
+            except (BadInput, StoreUnavailable):
+                # Another process may have been first.
+                if self.spaces(collection) is None:
+                    raise
+        self.add_indexes(collection, self.unindexed(collection, keys))
+
+    def unindexed(self, collection: str, keys: Sequence[str]) -> list[str]:
+        with self._calling():
+            indexed = self._client.get_collection(collection).payload_schema
+        return [key for key in keys if key not in indexed]
+
+    def add_indexes(self, collection: str, keys: Sequence[str]) -> None:
+        for key in keys:
+            params = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=key == TENANT_KEY)
+            with self._calling():
+                self._client.create_payload_index(collection, key, params, wait=False)
+
+    def drop(self, collection: str) -> None:
+        with self._calling():
+            self._client.delete_collection(collection)
+
+    def upsert(self, collection: str, points: Sequence[Point], using: str = "") -> None:
+        structs = [
+            models.PointStruct(
+                id=native_id(point.id),
+                vector={} if point.vector is None else {using: point.vector} if using else point.vector,
+                payload=point.payload,
+            )
+            for point in points
+        ]
+        with self._calling():
+            self._client.upsert(collection, structs)
+
+    def patch(self, collection: str, point_id: str, payload: JsonObject) -> None:
+        with self._calling():
+            self._client.set_payload(collection, payload, _with_ids([point_id]))
+
+    def delete(self, collection: str, ids: Sequence[str]) -> None:
+        with self._calling():
+            self._client.delete(collection, _with_ids(ids))
+
+    def get(self, collection: str, ids: Sequence[str]) -> list[Point]:
+        with self._calling():
+            records = self._client.retrieve(collection, [native_id(point_id) for point_id in ids])
+        return [Point(str(record.id), record.payload or {}) for record in records]
+
+    def search(
+        self, collection: str, vector: list[float], limit: int, where: Filter | None = None, using: str = ""
+    ) -> list[Point]:
+        with self._calling():
+            found = self._client.query_points(
+                collection, vector, using=using or None, query_filter=_filter(where), limit=limit
+            )
+        return [Point(str(hit.id), hit.payload or {}, score=hit.score) for hit in found.points]
+
+    def scroll(self, collection: str, where: Filter | None = None) -> Iterator[Point]:
+        offset = None
+        while True:
+            with self._calling():
+                records, offset = self._client.scroll(collection, _filter(where), limit=PAGE, offset=offset)
+            yield from (Point(str(record.id), record.payload or {}) for record in records)
+            if offset is None:
+                return
+
+    def scrub(self, collection: str) -> None:
+        """The server's own optimiser reclaims the space."""
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        started = time.monotonic()
+        if started < self._paused_until:
+            raise StoreUnavailable(self._failure)
+        try:
+            yield
+        except (ApiException, QdrantException, ValueError) as error:
+            if isinstance(error, UnexpectedResponse) and error.status_code in REFUSALS:
+                raise BadInput(f"Qdrant refused the request: {error.content.decode(errors='replace')[:200]}") from error
+            self._failure = f"Qdrant (QDRANT_URL) is unavailable: {_cause(error)}"
+            if time.monotonic() - started > SLOW_FAILURE_SECONDS:
+                self._paused_until = time.monotonic() + PAUSE_SECONDS
+            raise StoreUnavailable(self._failure) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnexpectedResponse):
+        return f"it answered {error.status_code}" + ("; check QDRANT_API_KEY" * (error.status_code in (401, 403)))
+    return str(error).strip().split("\n")[0][:200] or type(error).__name__
+
+
+def _filter(where: Filter | None) -> models.Filter | None:
+    return models.Filter.model_validate(where) if where else None
+
+
+def _with_ids(ids: Sequence[str]) -> models.Filter:
+    return models.Filter(must=[models.HasIdCondition(has_id=[native_id(point_id) for point_id in ids])])

@@ -1,0 +1,131 @@
+"""Makes the points of `memory_raw` say what SQL says."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from rag_engine.errors import BadInput
+from rag_engine.policy.schemas import JsonObject
+from rag_engine.storage import points, tables
+from rag_engine.storage.cards import Card
+from rag_engine.storage.database import Database
+from rag_engine.storage.index import PAGE, Point, is_uuid
+from rag_engine.storage.points import MEMORY
+from rag_engine.storage.selection import Selection
+from rag_engine.storage.vectors import Vectors
+
+log = logging.getLogger(__name__)
+
+
+class Indexer:
+    """Its callers hold `Database.indexing` for the users concerned."""
+
+    def __init__(self, db: Database, vectors: Vectors, after_sweep: Callable[[], None]) -> None:
+        self._db = db
+        self._vectors = vectors
+        self._after_sweep = after_sweep
+        self._log = db.tables[tables.chat_log.name]
+        self._messages = sa.select(self._log, tables.threads.c.client_id.label("thread_name")).outerjoin(
+            tables.threads, tables.threads.c.id == self._log.c.thread_id
+        )
+
+    def apply(self, sweeps: Sequence[Selection], point_ids: Sequence[str]) -> None:
+        if point_ids:
+            self.sync(point_ids)
+        for selection in sweeps:
+            self._sweep(selection)
+
+    def sync(self, point_ids: Sequence[str], embed_again: bool = False) -> None:
+        try:
+            self._sync(point_ids, embed_again)
+        except BadInput as error:
+            # One record that the embedder or Qdrant refuses must not hold up those behind it. SQL still has it.
+            if len(point_ids) == 1:
+                log.warning("memory %s is not indexed: %s", point_ids[0], error)
+                return
+            for point_id in point_ids:
+                self.sync([point_id], embed_again)
+
+    def _sync(self, point_ids: Sequence[str], embed_again: bool) -> None:
+        held = self._vectors.get(MEMORY, point_ids)
+        wanted, signals = self._read(point_ids, held)
+        fresh, gone = [], []
+        for point_id in point_ids:
+            old = held[point_id].payload if point_id in held else None
+            payload = {**wanted.get(point_id, {}), **signals.get(point_id, {})}
+            if point_id in wanted and (embed_again or old is None or payload["source"] in points.CARD_SOURCES):
+                fresh.append(Point(point_id, payload))
+            elif old is not None and not payload:
+                gone.append(point_id)
+            elif old is not None and old != {**old, **payload}:
+                self._vectors.index.patch(MEMORY, point_id, payload)
+        self._vectors.delete(MEMORY, gone)
+        if fresh:
+            self._vectors.put(MEMORY, fresh, [searchable_text(point.payload) for point in fresh])
+
+    def _read(
+        self, point_ids: Sequence[str], held: dict[str, Point]
+    ) -> tuple[dict[str, JsonObject], dict[str, JsonObject]]:
+        """The payloads of the messages and cards among these ids, and the feedback fields of any that have them."""
+        uuids = [point_id for point_id in point_ids if is_uuid(point_id)]
+        with self._db.read() as connection:
+            messages = connection.execute(self._messages.where(self._log.c.id.in_(uuids))).mappings().all()
+            cards = connection.execute(tables.cards.select().where(tables.cards.c.id.in_(uuids))).mappings().all()
+            rated = connection.execute(tables.feedback.select().where(tables.feedback.c.memory_id.in_(point_ids))).all()
+        wanted = {row["id"]: _message_payload(row, held.get(row["id"])) for row in messages}
+        wanted |= {row["id"]: Card(**row).as_payload() for row in cards}
+        return wanted, {row.memory_id: _feedback_fields(row) for row in rated}
+
+    def _sweep(self, selection: Selection) -> None:
+        found = self._vectors.scroll(MEMORY, points.of_user(selection.user_id))
+        covered = (point.id for point in found if selection.covers(point.payload))
+        while page := list(islice(covered, PAGE)):
+            # What we have written since the deletion stays.
+            doomed = sorted(set(page) - set(self._ours(page)))
+            with self._db.write() as connection:
+                connection.execute(tables.feedback.delete().where(tables.feedback.c.memory_id.in_(doomed)))
+            self._vectors.delete(MEMORY, doomed)
+        self._after_sweep()
+        if selection.is_whole and selection.persona_id is None and self._vectors.exists(MEMORY):
+            self._vectors.index.scrub(MEMORY)
+
+    def _ours(self, point_ids: Iterable[str]) -> list[str]:
+        uuids = [point_id for point_id in point_ids if is_uuid(point_id)]
+        messages = sa.select(self._log.c.id).where(self._log.c.id.in_(uuids), self._log.c.persona_id.is_not(None))
+        cards = sa.select(tables.cards.c.id).where(tables.cards.c.id.in_(uuids))
+        with self._db.read() as connection:
+            return [*connection.scalars(messages), *connection.scalars(cards)]
+
+
+def searchable_text(payload: JsonObject) -> str:
+    """A persona's own cards get no vector, so that no search, ours or another's, can find them."""
+    return "" if payload.get("kind") in points.PERSONA_KINDS else points.as_text(payload.get("text"))
+
+
+def _message_payload(row: sa.RowMapping, held: Point | None) -> JsonObject:
+    """An older service's point may know more than its row does, and keeps that."""
+    old = held.payload if held else {}
+    persona_id = row["persona_id"] or row.get("vantage_id") or points.persona_of(old)
+    created_at = points.stamp(row["created_at"])
+    from_row: JsonObject = {
+        "source": row["source"] or "",
+        "thread_id": row["thread_name"] or row["thread_id"],
+        "created_at": created_at,
+        "updated_at": created_at,
+    }
+    return {
+        **from_row,
+        **old,
+        **points.owner_fields(row["user_id"], persona_id),
+        "text": row["text"] or old.get("text") or "",
+        "tags": [*dict.fromkeys([*points.as_strings(old.get("tags")), *points.as_strings(row["tags"])])],
+    }
+
+
+def _feedback_fields(row: sa.Row[*tuple[Any, ...]]) -> JsonObject:
+    at = points.stamp(row.last_feedback_at)
+    counts = {"positive_signals": row.positive_signals, "negative_signals": row.negative_signals}
+    return {"feedback": {**counts, "last_feedback_at": at}, "user_tags": row.user_tags, "updated_at": at}

@@ -1,0 +1,66 @@
+"""A part of one user's data, as an export or a deletion names it."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from rag_engine.policy.schemas import DEFAULT_PERSONA, Frozen, JsonObject
+from rag_engine.storage import points, tables
+from rag_engine.storage.index import is_uuid
+
+
+class Selection(Frozen):
+    """Each field that is set narrows it."""
+
+    user_id: str
+    persona_id: str | None = None
+    since: datetime | None = None
+    thread_ids: tuple[str, ...] = ()
+    """The names of one thread."""
+    card: tuple[str, str] | None = None
+    """The kind and topic of one card, which an older service may have stored many times."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of a user, or all of a persona."""
+        return not (self.since or self.thread_ids or self.card)
+
+    def covers(self, payload: JsonObject) -> bool:
+        is_card = payload.get("source") in points.CARD_SOURCES
+        written = (is_card and points.as_time(payload.get("updated_at"))) or points.as_time(payload.get("created_at"))
+        return (
+            self.persona_id in (None, points.persona_of(payload))
+            and (not self.since or (written or points.EPOCH) >= self.since)
+            and (not self.thread_ids or (not is_card and payload.get("thread_id") in self.thread_ids))
+            and (not self.card or (is_card and points.card_key(payload) == self.card))
+        )
+
+
+def persona_column(table: sa.Table) -> sa.ColumnElement[str]:
+    """A row's persona. An older service wrote `vantage_id`, or nothing."""
+    if not table.c.persona_id.nullable:
+        return table.c.persona_id
+    named = [sa.func.nullif(table.c[name], "") for name in ("persona_id", "vantage_id") if name in table.c]
+    return sa.func.coalesce(*named, DEFAULT_PERSONA)
+
+
+def owner_columns(table: sa.Table, user_id: str, persona_id: str) -> dict[str, str]:
+    """The values that say whose a row is, in the older service's columns too where the table has them."""
+    values = {"user_id": user_id, "persona_id": persona_id, "vantage_id": persona_id, "user_id_alias": user_id}
+    return {name: value for name, value in values.items() if name in table.c}
+
+
+def rows_of(table: sa.Table, selection: Selection) -> sa.ColumnElement[bool]:
+    """A table that cannot tell a thread or a time has no rows in a selection that names one."""
+    conditions = [table.c.user_id == selection.user_id]
+    if selection.persona_id is not None:
+        conditions.append(persona_column(table) == selection.persona_id)
+    if selection.since:
+        written = table.c.get("updated_at" if table is tables.cards else "created_at")
+        conditions.append(sa.false() if written is None else written >= selection.since)
+    if selection.thread_ids:
+        shared = {tables.threads.name: "id", tables.chat_log.name: "thread_id"}
+        thread = table.c.get(shared.get(table.name, "thread_id"))
+        names = [name for name in selection.thread_ids if table.name not in shared or is_uuid(name)]
+        conditions.append(sa.false() if thread is None else thread.in_(names))
+    return sa.and_(*conditions)

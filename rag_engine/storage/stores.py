@@ -1,0 +1,131 @@
+"""Opens both stores, and joins the parts that work on them."""
+
+import logging
+from contextlib import ExitStack
+
+import sqlalchemy as sa
+
+from rag_engine.errors import BadInput, SettingsError, StoreUnavailable
+from rag_engine.policy.schemas import JsonObject, Scope
+from rag_engine.settings import Settings
+from rag_engine.storage import erasure
+from rag_engine.storage.cards import Cards
+from rag_engine.storage.corpus import Corpus
+from rag_engine.storage.database import Database, data_folder, open_database
+from rag_engine.storage.feedback import Feedback
+from rag_engine.storage.index import Index
+from rag_engine.storage.index_embedded import EmbeddedIndex
+from rag_engine.storage.indexer import Indexer
+from rag_engine.storage.outbox import Outbox
+from rag_engine.storage.points import MEMORY, MEMORY_KEYS
+from rag_engine.storage.selection import Selection
+from rag_engine.storage.threads import Threads
+from rag_engine.storage.transcript import Transcript
+from rag_engine.storage.vectors import EmbedderMismatch, MemoryEmbedder, Vectors
+from rag_engine.vb_tagging import Tagger
+
+log = logging.getLogger(__name__)
+
+EMBEDDED_FOLDER = "qdrant"
+
+
+class Stores:
+    def __init__(self, db: Database, vectors: Vectors, tagger: Tagger, resources: ExitStack) -> None:
+        self.db = db
+        self.vectors = vectors
+        self.tagger = tagger
+        self.threads = Threads(db)
+        self.transcript = Transcript(db, self.threads, tagger)
+        self.cards = Cards(db, vectors)
+        self.feedback = Feedback(db, vectors)
+        self.corpus = Corpus(vectors)
+        self.indexer = Indexer(db, vectors, after_sweep=self.cards.older.forget)
+        self.outbox = Outbox(db, self.indexer.apply)
+        self._resources = resources
+
+    def documents(self, collection: str) -> tuple[JsonObject, ...]:
+        return self.corpus.documents(collection)
+
+    def erase(self, selection: Selection) -> tuple[dict[str, int], list[str]]:
+        """The rows deleted from each table, and a warning if Qdrant's part has to wait."""
+        deleted = erasure.erase(self.db, selection)
+        warnings = self.flush(selection.user_id)
+        self.db.drop_deleted_pages()
+        return deleted, warnings
+
+    def erase_persona(self, scope: Scope) -> None:
+        self.erase(Selection(**dict(scope)))
+
+    def flush(self, user_id: str) -> list[str]:
+        """Brings the user's points up to date now, or says why that will happen later."""
+        try:
+            self.outbox.drain(user_id)
+        except StoreUnavailable as error:
+            return [f"the change is stored, and will reach Qdrant when it is back: {error}"]
+        return []
+
+    def ping(self) -> dict[str, str | None]:
+        """For "sql" and "qdrant", what is wrong, or None."""
+        faults: dict[str, str | None] = {"sql": None, "qdrant": None}
+        try:
+            with self.db.read() as connection:
+                connection.execute(sa.select(1))
+        except StoreUnavailable as error:
+            faults["sql"] = str(error)
+        try:
+            if MEMORY in self.vectors.index.names() and not faults["sql"]:
+                self.vectors.space(MEMORY)
+        except (StoreUnavailable, BadInput) as error:
+            faults["qdrant"] = str(error)
+        return faults
+
+    def close(self) -> None:
+        self.outbox.close()
+        self._resources.close()
+
+
+def open_stores(settings: Settings, embedder: MemoryEmbedder, *, check_memory: bool = True) -> Stores:
+    """Migrates SQL. `embedder` is the local one, which embeds memory too unless EMBED_MODEL names another."""
+    with ExitStack() as opened:
+        db = open_database(settings)
+        opened.callback(db.close)
+        index = open_index(settings)
+        opened.callback(index.close)
+        vectors = Vectors(db, index, memory_embedder(settings, embedder, opened))
+        if check_memory:
+            _adopt_memory(vectors)
+        stores = Stores(db, vectors, Tagger(settings.vb_tag_topics, settings.vb_tag_source_normalize), opened.pop_all())
+    if check_memory:
+        stores.outbox.start()
+    return stores
+
+
+def open_index(settings: Settings) -> Index:
+    if settings.qdrant_url is None:
+        return EmbeddedIndex(data_folder(settings) / EMBEDDED_FOLDER)
+    # Imported here because the client takes a second to load.
+    from rag_engine.storage.index_server import connect_server
+
+    return connect_server(settings)
+
+
+def memory_embedder(settings: Settings, local: MemoryEmbedder, opened: ExitStack) -> MemoryEmbedder:
+    if settings.embed_model.strip().lower() in ("local", local.name.lower()):
+        return local
+    from rag_engine.llm.remote_embedder import RemoteEmbedder
+
+    remote = RemoteEmbedder(settings)
+    opened.callback(remote.close)
+    return remote
+
+
+def _adopt_memory(vectors: Vectors) -> None:
+    """A wrong embedder stops the start. A Qdrant that is down does not: chat goes on without it."""
+    try:
+        if vectors.exists(MEMORY):
+            vectors.space(MEMORY)
+            vectors.index.add_indexes(MEMORY, vectors.index.unindexed(MEMORY, MEMORY_KEYS))
+    except EmbedderMismatch as error:
+        raise SettingsError(f"EMBED_MODEL: {error}") from error
+    except (StoreUnavailable, BadInput) as error:
+        log.warning("starting without memory for now: %s", error)

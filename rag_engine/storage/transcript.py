@@ -1,0 +1,128 @@
+"""`chat_log`: what was said, and so what personal memory is made from."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from rag_engine.errors import BadInput
+from rag_engine.policy.schemas import Scope
+from rag_engine.storage import points, tables
+from rag_engine.storage.database import Database
+from rag_engine.storage.outbox import enqueue
+from rag_engine.storage.selection import owner_columns, persona_column
+from rag_engine.storage.threads import Thread, Threads
+from rag_engine.vb_tagging import Tagger
+
+RECENT_MESSAGES = 20
+OPENING_CHARS = 200
+"""Enough of a message to recognise it, without loading a pasted document on every turn."""
+_TURN = tables.turns.name
+
+
+@dataclass(frozen=True)
+class Said:
+    """One of the user's recent messages."""
+
+    opening: str
+    tags: list[str]
+    created_at: datetime
+    logged: bool
+    """It is in the transcript, and not only the message of a turn."""
+
+
+@dataclass(frozen=True)
+class Line:
+    role: str
+    content: str
+    created_at: datetime | None
+
+
+class Transcript:
+    def __init__(self, db: Database, threads: Threads, tagger: Tagger) -> None:
+        self._db = db
+        self._threads = threads
+        self._tagger = tagger
+        self._log = db.tables[tables.chat_log.name]
+        self._recent = self._recent_query()
+
+    def append(
+        self,
+        connection: sa.Connection,
+        scope: Scope,
+        text: str,
+        source: str,
+        thread_id: str,
+        now: datetime,
+        tags: Iterable[str] = (),
+    ) -> str:
+        """Gives the id of both the row and its point."""
+        if source in points.CARD_SOURCES:
+            raise BadInput(f"source: {source} is kept for cards, which are written through /cards")
+        row = {
+            "id": (message_id := str(uuid.uuid4())),
+            "source": source,
+            "text": text,
+            "tags": list(dict.fromkeys([*tags, *self._tagger.tags(text, source)])),
+            "thread_id": self._threads.touch(connection, scope, thread_id, now),
+            "created_at": now,
+        }
+        connection.execute(self._log.insert(), row | owner_columns(self._log, scope.user_id, scope.persona_id))
+        enqueue(connection, scope.user_id, [message_id], urgent=points.role_of(source) == "user")
+        return message_id
+
+    def recent(self, connection: sa.Connection, scope: Scope) -> list[Said]:
+        """The user's last few messages, newest first. A turn that was not logged counts too, without tags."""
+        rows = connection.execute(self._recent, dict(scope))
+        said = [
+            Said(row.opening or "", points.as_strings(row.tags), row.created_at, row.source != _TURN)
+            for row in rows
+            if points.role_of(row.source) == "user"
+        ]
+        return sorted(said, key=lambda message: message.created_at, reverse=True)
+
+    def lines(self, thread: Thread, limit: int | None = None) -> list[Line]:
+        """A thread's messages, or its last `limit`, oldest first."""
+        log = self._log
+        query = sa.select(log.c.source, log.c.text, log.c.created_at).where(
+            log.c.thread_id == thread.id, log.c.user_id == thread.user_id
+        )
+        # A turn's two messages may carry one time, and then the answer is the later.
+        answered = sa.func.coalesce(log.c.source, "").endswith("assistant")
+        with self._db.read() as connection:
+            rows = connection.execute(
+                query.order_by(log.c.created_at.desc().nulls_last(), answered.desc()).limit(limit)
+            )
+            return [Line(points.role_of(row.source), row.text or "", row.created_at) for row in rows][::-1]
+
+    def _recent_query(self) -> sa.CompoundSelect[str, str, list[str], datetime]:
+        """Each part walks an index backwards, so the cost does not grow with the history."""
+        log, turns = self._log, tables.turns
+        user_id, persona_id = sa.bindparam("user_id", type_=sa.Text), sa.bindparam("persona_id", type_=sa.Text)
+        logged = (
+            sa.select(
+                sa.func.substr(log.c.text, 1, OPENING_CHARS).label("opening"),
+                log.c.source,
+                log.c.tags,
+                log.c.created_at,
+            )
+            .where(log.c.user_id == user_id, log.c.created_at.is_not(None))
+            .order_by(log.c.created_at.desc())
+            .limit(RECENT_MESSAGES)
+        )
+        asked = (
+            sa.select(
+                sa.func.substr(turns.c.message, 1, OPENING_CHARS),
+                sa.literal(_TURN),
+                sa.cast(sa.null(), tables.Tags),
+                turns.c.created_at,
+            )
+            .where(turns.c.user_id == user_id, turns.c.persona_id == persona_id)
+            .order_by(turns.c.created_at.desc())
+            .limit(1)
+        )
+        ours = logged.where(log.c.persona_id == persona_id)
+        older = logged.where(log.c.persona_id.is_(None), persona_column(log) == persona_id)
+        return sa.union_all(*(part.subquery().select() for part in (ours, older, asked)))
