@@ -1,0 +1,159 @@
+const SVG = "http://www.w3.org/2000/svg";
+const ROOM = { width: 96, height: 34, gapX: 14, gapY: 30 };
+
+const spoken = (name) => name.replaceAll("-", " ");
+
+function svg(tag, attributes, ...children) {
+  const node = document.createElementNS(SVG, tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+/** One row for each distance from the start, which the server lists first. */
+function layOut(contexts) {
+  const byName = new Map(contexts.map((context) => [context.name, context]));
+  const seen = new Set([contexts[0].name]);
+  const rows = [];
+  for (let row = [contexts[0].name]; row.length; ) {
+    rows.push(row);
+    row = row.flatMap((name) => byName.get(name).ways).filter((name) => !seen.has(name) && seen.add(name));
+  }
+  const [stepX, stepY] = [ROOM.width + ROOM.gapX, ROOM.height + ROOM.gapY];
+  const width = Math.max(3, ...rows.map((row) => row.length)) * stepX;
+  const places = new Map();
+  rows.forEach((row, y) =>
+    row.forEach((name, x) =>
+      places.set(name, { x: width / 2 + (x - (row.length - 1) / 2) * stepX, y: y * stepY + ROOM.height / 2 + 2 }),
+    ),
+  );
+  return { places, width, height: rows.length * stepY - ROOM.gapY + 4 };
+}
+
+function map(contexts, state) {
+  const { places, width, height } = layOut(contexts);
+  const shut = new Set(contexts.filter((context) => context.shut).map((context) => context.name));
+  const edges = contexts.flatMap(({ name, ways }) =>
+    ways.map((to) => {
+      const [a, b] = [places.get(name), places.get(to)];
+      return svg("line", { x1: a.x, y1: a.y, x2: b.x, y2: b.y, class: shut.has(to) || shut.has(name) ? "shut" : "" });
+    }),
+  );
+  const rooms = contexts.map(({ name }) => {
+    const { x, y } = places.get(name);
+    const seen = state.visited.includes(name) ? "visited" : "unvisited";
+    const status = name === state.context ? "here" : shut.has(name) ? "shut" : seen;
+    const label = name.length > 13 ? `${spoken(name).slice(0, 12)}…` : spoken(name);
+    return svg(
+      "g",
+      { class: status, transform: `translate(${x} ${y})` },
+      svg("title", {}, `${spoken(name)}: ${status}`),
+      svg("rect", { x: -ROOM.width / 2, y: -ROOM.height / 2, width: ROOM.width, height: ROOM.height, rx: 7 }),
+      svg("text", {}, label),
+    );
+  });
+  const label = `Map. You are in the ${spoken(state.context)}.`;
+  const attributes = { class: "scene-map", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label };
+  return svg("svg", attributes, ...edges, ...rooms);
+}
+
+function editor({ h, api, refresh, definition }, scope, hasScene) {
+  const stored = definition?.extensions?.scenes;
+  const problem = h("pre", { class: "notice bad scene-problem", role: "alert", hidden: true });
+  const source = h("textarea", { rows: 10, class: "mono", spellcheck: "false" }, stored?.source ?? "");
+  const change = async (request) => {
+    try {
+      await api("/plugins/scenes/scene", request);
+      await refresh();
+    } catch (error) {
+      problem.textContent = error.message;
+      problem.hidden = false;
+    }
+  };
+  const put = (section) => change({ method: "PUT", body: { ...scope, ...section } });
+  const button = (label, kind, onclick) => h("button", { class: `button small ${kind}`, onclick }, label);
+  const tavern = (kind) => button("Use the tavern", kind, () => put({ example: "tavern" }));
+  return [
+    !hasScene && h("div", { class: "row" }, tavern("primary")),
+    h(
+      "details",
+      {},
+      h("summary", {}, hasScene ? "Change the scene" : "Write a scene"),
+      h(
+        "div",
+        { class: "stack" },
+        h("label", { class: "field" }, h("span", {}, "Scene in YAML"), source),
+        h(
+          "div",
+          { class: "row" },
+          button("Save", "primary", () => put({ source: source.value })),
+          hasScene && button("Remove", "danger", () => change({ method: "DELETE", query: scope })),
+        ),
+      ),
+    ),
+    problem,
+  ];
+}
+
+function hint({ h, api }, query) {
+  const answer = h("p", { class: "quote", role: "status", hidden: true });
+  const ask = async ({ currentTarget: button }) => {
+    button.disabled = true;
+    answer.hidden = false;
+    answer.textContent = "Planning…";
+    try {
+      const plan = await api("/plugins/scenes/plan", { query });
+      answer.textContent = plan.hint ?? (plan.solvable ? "Every lock is open." : "No lock can be opened from here.");
+    } catch (error) {
+      answer.textContent = error.message;
+    }
+    button.disabled = false;
+  };
+  return [h("div", { class: "row" }, h("button", { class: "button small", onclick: ask }, "Hint")), answer];
+}
+
+export default async function render(element, context) {
+  const { h, api, empty, pairs, send, user, persona, thread } = context;
+  const scope = { user_id: user, persona_id: persona };
+  const query = { ...scope, thread_id: thread };
+  const show = (...nodes) => element.append(...nodes.flat().filter(Boolean));
+  const { scene, state, moves, journal } = await api("/plugins/scenes/state", { query });
+  if (!scene) {
+    show(empty("No scene", "Give this persona a world to play in."), editor(context, scope, false));
+    return;
+  }
+  const badges = (names, kind) =>
+    names.length
+      ? h("span", { class: "row" }, names.map((name) => h("span", { class: `badge ${kind}` }, spoken(name))))
+      : h("span", { class: "muted" }, "none");
+  const moveButton = ({ action, allowed }) =>
+    h("button", { class: "button small", disabled: !allowed, onclick: () => send(action) }, action);
+  show(
+    h(
+      "div",
+      { class: "spread" },
+      h("h3", {}, scene.name || "Scene"),
+      state.mood && h("span", { class: "badge" }, spoken(state.mood)),
+    ),
+    context.status.mode !== "enforce" &&
+      h("p", { class: "notice info" }, `In mode ${context.status.mode} the scene does not shape replies.`),
+    map(scene.contexts, state),
+    scene.description && h("p", { class: "muted small" }, scene.description),
+    pairs({
+      Inventory: badges(state.inventory, "warn"),
+      Concepts: badges(state.concepts, "info"),
+      [`Unlocked, ${state.unlocked.length} of ${scene.locks}`]: badges(state.unlocked, "good"),
+    }),
+    h("h3", {}, "Moves"),
+    h("div", { class: "row scene-moves" }, moves.map(moveButton)),
+    hint(context, query),
+    journal.length > 0 &&
+      h(
+        "details",
+        {},
+        h("summary", {}, "The story so far"),
+        h("ol", { start: journal[0].step }, journal.map((entry) => h("li", {}, entry.action))),
+      ),
+    editor(context, scope, true),
+  );
+}

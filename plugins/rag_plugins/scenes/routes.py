@@ -1,0 +1,95 @@
+"""Routes under /plugins/scenes. None of them changes a game: only a turn does."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ValidationError
+
+from rag_engine.errors import BadInput, NotFound, describe
+from rag_engine.hooks import Host
+from rag_engine.policy.schemas import Scope
+from rag_engine.turn import lane_of
+
+from . import journal, wording
+from .document import fold
+from .loader import SceneSection, parse_scene, scene_of
+from .planner import Planner, walk
+from .rules import Move, State, moves_here, resume, shut_by
+from .world import Scene
+
+
+class SceneUpload(BaseModel):
+    user_id: str = ""
+    persona_id: str | None = None
+    source: str | None = None
+    file: str = "scene.yaml"
+    example: str | None = None
+
+
+def router(plugin: str, host: Host, planner: Planner) -> APIRouter:
+    routes = APIRouter()
+
+    def state_of(scene: Scene, scope: Scope, thread_id: str | None) -> State:
+        return resume(scene, host.conversation_state(scope, thread_id, plugin) if thread_id else None)
+
+    @routes.put("/scene")
+    def set_scene(upload: SceneUpload) -> dict[str, Any]:
+        """Give a persona a scene. A faulty one is refused, and the previous one stays."""
+        scope = host.scope(upload.user_id, upload.persona_id)
+        if upload.source is not None:
+            parse_scene(upload.source, upload.file)
+        try:
+            section = SceneSection.model_validate(upload.model_dump(include=set(SceneSection.model_fields)))
+        except ValidationError as error:
+            raise BadInput(describe(error)) from None
+        host.set_extension(scope, plugin, section.model_dump(exclude_defaults=True))
+        return {"status": "ok", "scene": _outline(section.scene(), resume(section.scene()))}
+
+    @routes.delete("/scene")
+    def remove_scene(user_id: str = "", persona_id: str | None = None) -> dict[str, str]:
+        host.set_extension(host.scope(user_id, persona_id), plugin, None)
+        return {"status": "ok"}
+
+    @routes.get("/state")
+    def show_state(user_id: str = "", persona_id: str | None = None, thread_id: str | None = None) -> dict[str, Any]:
+        """A thread's game as its player may see it. `scene` is null for a persona that has none."""
+        scope = host.scope(user_id, persona_id, thread_id)
+        if not (scene := scene_of(host.persona(scope), plugin)):
+            return {"scene": None, "state": None, "moves": [], "journal": []}
+        state = state_of(scene, scope, thread_id)
+        return {
+            "scene": _outline(scene, state),
+            "state": state,
+            "moves": [_shown(move) for move in moves_here(scene, state)],
+            "journal": journal.latest(host.records, scope, lane_of(host.settings.policy_mode), thread_id or "", state),
+        }
+
+    @routes.get("/plan")
+    def show_plan(
+        user_id: str = "", persona_id: str | None = None, thread_id: str | None = None, goal: str | None = None
+    ) -> dict[str, Any]:
+        """The shortest way from a thread's state to one lock, or to the nearest, and a hint at its first move."""
+        scope = host.scope(user_id, persona_id, thread_id)
+        if not (scene := scene_of(host.persona(scope), plugin)):
+            raise NotFound(f"persona {scope.persona_id!r} has no scene")
+        state = state_of(scene, scope, thread_id)
+        plan = planner.solve(scene, state, fold(goal) if goal else None)
+        moves = [move for move, _ in walk(scene, state, plan or ())]
+        hint = wording.hint(scene, moves[0]) if moves else None
+        return {"solvable": plan is not None, "moves": [_shown(move) for move in moves], "hint": hint}
+
+    return routes
+
+
+def _shown(move: Move) -> dict[str, Any]:
+    return {"name": move.name, "handler": move.handler, "action": move.action, "allowed": not move.missing}
+
+
+def _outline(scene: Scene, state: State) -> dict[str, Any]:
+    names = dict.fromkeys([scene.start, *scene.contexts])
+    return {
+        "name": scene.name,
+        "description": scene.contexts[state.context].description,
+        "locks": len(scene.locks),
+        "contexts": [{"name": n, "ways": scene.ways[n], "shut": bool(shut_by(scene, state, n))} for n in names],
+    }
