@@ -13,7 +13,7 @@ _REWARD = {EventType.PRAISE: 1.0, EventType.CORRECTION: -0.5, EventType.ESCALATI
 _TERMS_WORKED = {EventType.NEGOTIATION_ACCEPT: 1.0, EventType.NEGOTIATION_REJECT: -1.0}
 _STYLE_WISH = {
     "style:shorter": -1.0,
-    "style:direct": -1.0,
+    "style:blunter": -1.0,
     "style:longer": 1.0,
     "style:warmer": 1.0,
 }
