@@ -33,6 +33,11 @@ class TooLarge(BadInput):
     code = "too_large"
 
 
+class Unauthorized(RagEngineError):
+    status = 401
+    code = "invalid_api_key"
+
+
 class Forbidden(RagEngineError):
     status = 403
     code = "forbidden"

@@ -73,6 +73,9 @@ class Host(Protocol):
     def search_memory(self, scope: Scope, text: str, limit: int) -> list[Fact]:
         """That persona's personal memories, best first."""
 
+    def scope(self, user_id: str | None, persona_id: str | None = None, thread_id: str | None = None) -> Scope:
+        """For a plugin's routes: checks the ids, and fills in the missing ones as the host's routes do."""
+
     def personas(self, user_id: str) -> list[PersonaDefinition]: ...
 
     def persona(self, scope: Scope) -> PersonaDefinition: ...
@@ -104,6 +107,9 @@ class Plugin:
         self.name = name
         self.host = host
         self.options = options
+
+    def close(self) -> None:
+        """Called once when the host stops."""
 
 
 class Panel(Frozen):

@@ -1,5 +1,6 @@
 """The environment, read once and validated at start."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -10,6 +11,9 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from rag_engine.errors import SettingsError
 
 Mode = Literal["off", "report", "enforce"]
+
+_PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@")
+_SHORTEST_SECRET = 5  # Local servers take placeholders such as "none", which are also ordinary words.
 
 
 def _folded(value: object) -> object:
@@ -87,6 +91,17 @@ class Settings(BaseSettings):
     @property
     def uses_local_model(self) -> bool:
         return self.openai_base_url is None and self.openai_api_key is None
+
+    def redact(self, text: str) -> str:
+        """The text without any key or password of ours."""
+        keys = (self.openai_api_key, self.qdrant_api_key, self.rag_api_key)
+        dsn = self.postgres_dsn.get_secret_value() if self.postgres_dsn else None
+        urls = filter(None, (dsn, self.openai_base_url, self.qdrant_url, self.rag_url))
+        passwords = [password for url in urls for password in _PASSWORD.findall(url)]
+        for secret in (*(key.get_secret_value() for key in keys if key), *passwords):
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "***")
+        return text
 
 
 def load_settings(**overrides: Any) -> Settings:

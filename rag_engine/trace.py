@@ -1,6 +1,8 @@
 """The stored record of a turn."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from pydantic import Field
 
@@ -8,9 +10,10 @@ from rag_engine.policy.decision import Decision
 from rag_engine.policy.ledger import StanceOutcome
 from rag_engine.policy.persona_state import LearnedOffsets
 from rag_engine.policy.reading import Event, Evidence
-from rag_engine.policy.reply import Candidate, Fact
+from rag_engine.policy.reply import Candidate, Fact, Selection
 from rag_engine.policy.schemas import POLICY_VERSION, Frozen, JsonObject
 from rag_engine.settings import Mode
+from rag_engine.turn import Turn
 
 
 class ScoredCandidate(Frozen):
@@ -41,6 +44,13 @@ class Verdict(Frozen):
     selected: int | None = None
     fallback: bool = False
     reason: str = ""
+
+    @classmethod
+    def of(cls, candidates: Sequence[Candidate], selection: Selection) -> "Verdict":
+        scored = tuple(map(ScoredCandidate.of, candidates))
+        return cls(
+            candidates=scored, selected=selection.index, fallback=selection.index is None, reason=selection.reason
+        )
 
 
 class Fault(Frozen):
@@ -91,3 +101,31 @@ class Trace(Frozen):
         """`policy_debug`."""
         record = self.model_dump(mode="json", exclude={"user_id", "message", "answer"})
         return {**record, "decision": record["decision"] or {}, "critic": record["critic"] if self.decision else {}}
+
+    def summary(self) -> JsonObject:
+        """What a client may show beside the reply, with or without POLICY_DEBUG."""
+        return {
+            "mode": self.mode,
+            "action_class": self.decision.action_class.value if self.decision else None,
+            "stance": self.decision.stance if self.decision else None,
+            "outcome": self.outcome.result if self.outcome else None,
+            "degraded": self.degraded,
+        }
+
+
+def policy_record(turn: Turn, verdict: Verdict) -> dict[str, Any]:
+    """The fields of a trace that the policy fills in."""
+    return {
+        "sd_features": dict(turn.reading.features),
+        "sd_version": turn.reading.version,
+        "evidence": turn.reading.evidence,
+        "events": turn.reading.events,
+        "mo": dict(turn.mo),
+        "effective": dict(turn.effective),
+        "offsets": turn.state.learned_offsets,
+        "decision": turn.decision,
+        "consulted": turn.answers,
+        "outcome": turn.outcome,
+        "critic": verdict,
+        "plugins": turn.notes,
+    }

@@ -27,6 +27,8 @@ class Turn(Frozen):
     tool_calls: tuple[JsonObject, ...] = ()
     """The calls made since the user's message, in OpenAI's shape, each with its `result` as text."""
     fiction: bool = False
+    overlay: bool = False
+    """The request has a style overlay."""
     learns: bool = True
     """False for a regenerate and for traffic with no user: nothing may be counted or learned."""
     anonymous: bool = False
@@ -110,10 +112,12 @@ class Resolution(PlanChange):
 
 
 class Row(Frozen):
-    """A row for one of the plugin's own tables. It replaces a row with the same primary key."""
+    """A row for one of the plugin's own tables."""
 
     table: str
     values: dict[str, JsonValue | datetime]
+    replace: bool = True
+    """Whether it takes the place of a row with the same primary key, or gives way to it."""
 
 
 class Changes(Noted):

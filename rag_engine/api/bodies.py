@@ -1,0 +1,65 @@
+"""Reads a request's body within the limits, and turns away JSON that no store or model could take."""
+
+import json
+import math
+import re
+
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.types import Receive, Scope
+
+from rag_engine.errors import BadInput, TooLarge
+from rag_engine.limits import MAX_BODY_BYTES, MAX_NESTING, MAX_UPLOAD_BYTES
+
+_UPLOAD = re.compile(r"/personas/[^/]+/import")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+async def read_body(scope: Scope, receive: Receive, path: str) -> bytes:
+    headers = Headers(scope=scope)
+    upload = scope["method"] == "POST" and _UPLOAD.fullmatch(path)
+    limit = MAX_UPLOAD_BYTES if upload else MAX_BODY_BYTES
+    too_large = TooLarge(f"the {'file' if upload else 'body'} is larger than the limit of {limit // 2**20} MB")
+    declared = headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > limit:
+        raise too_large
+    body = bytearray()
+    async for piece in Request(scope, receive).stream():
+        body += piece
+        if len(body) > limit:
+            raise too_large
+    if body and not upload and "json" in headers.get("content-type", "json").lower():
+        # The gateway stores only a cleaned copy of the text, and a tool's output may well hold NUL.
+        _check_json(body, allow_nul=path.startswith("/v1/"))
+    return bytes(body)
+
+
+def _check_json(body: bytearray, allow_nul: bool) -> None:
+    too_deep = BadInput(f"body: nested more than {MAX_NESTING} levels deep")
+    try:
+        pending: list[tuple[tuple[object, ...], object]] = [((), json.loads(body))]
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise BadInput(f"body: not valid JSON: {error}") from error
+    while pending:
+        where, value = pending.pop()
+        if len(where) > MAX_NESTING:
+            raise too_deep
+        if isinstance(value, dict):
+            pending += [(where, key) for key in value] + [((*where, key), each) for key, each in value.items()]
+        elif isinstance(value, list):
+            pending += [((*where, index), each) for index, each in enumerate(value)]
+        elif cause := _fault(value, allow_nul):
+            raise BadInput(f"{'.'.join(map(str, where))[:200] or 'body'}: {cause}")
+
+
+def _fault(value: object, allow_nul: bool) -> str | None:
+    if isinstance(value, float) and not math.isfinite(value):
+        return "must be a finite number"
+    if isinstance(value, str):
+        if "\0" in value and not allow_nul:
+            return "must not contain NUL"
+        if not value.isascii() and _SURROGATE.search(value):
+            return "must not contain a lone surrogate"
+    return None

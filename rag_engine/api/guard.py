@@ -1,0 +1,74 @@
+"""The one middleware: every request gets a trace id, an access check and a bounded body before any route sees it."""
+
+import logging
+from time import perf_counter
+from uuid import uuid4
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from rag_engine.api.access import check_access
+from rag_engine.api.bodies import read_body
+from rag_engine.api.problems import response_for
+from rag_engine.errors import BadInput, RagEngineError
+from rag_engine.logs import current_trace_id
+
+logger = logging.getLogger(__name__)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+        elif scope["type"] == "http":
+            await self._guard(scope, receive, send)
+        else:
+            await send({"type": "websocket.close"})
+
+    async def _guard(self, scope: Scope, receive: Receive, send: Send) -> None:
+        trace_id = scope.setdefault("state", {})["trace_id"] = uuid4().hex
+        current_trace_id.set(trace_id)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        started, status = perf_counter(), None
+
+        async def send_stamped(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                headers = MutableHeaders(scope=message)
+                headers.setdefault("X-Trace-Id", trace_id)
+                headers.setdefault("X-Content-Type-Options", "nosniff")
+            await send(message)
+
+        try:
+            state = scope["app"].state
+            check_access(state.engine.settings, scope, path)
+            state.address.learn(scope.get("server"))
+            if "\0" in path or b"%00" in scope["query_string"]:
+                raise BadInput("the URL must not contain NUL")
+            await self._app(scope, _replaying(await read_body(scope, receive, path), receive), send_stamped)
+        except ClientDisconnect:
+            logger.info("the client left")
+        except Exception as error:
+            if not isinstance(error, RagEngineError):
+                logger.exception("unexpected error")
+                error = RagEngineError(f"internal error; the log has it under trace id {trace_id}")
+            if status is None:
+                await response_for(path, error)(scope, receive, send_stamped)
+        # The route's pattern, not the path, which holds ids of users.
+        route = getattr(scope.get("route"), "path", "-")
+        level = logging.DEBUG if scope["method"] == "GET" and status == 200 else logging.INFO
+        logger.log(level, "%s %s %s in %.0f ms", scope["method"], route, status, (perf_counter() - started) * 1000)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    waiting: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+
+    async def replay() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return replay

@@ -1,0 +1,138 @@
+"""Personas, their stances, and which thread has which."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends
+from pydantic import BaseModel, Field, StringConstraints
+
+from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, resolve_scope
+from rag_engine.engine import Engine
+from rag_engine.errors import BadInput
+from rag_engine.llm.chat import Json
+from rag_engine.policy import ledger, persona_state
+from rag_engine.policy.ledger import Stance
+from rag_engine.policy.persona_state import PersonaState, ResetPart
+from rag_engine.policy.schemas import JsonObject, PersonaDefinition, Scope, Sliders
+from rag_engine.turn import LIVE
+
+router = APIRouter(tags=["personas"])
+
+Lane = Literal["live", "shadow"]
+Claim = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+
+def _scope(user_id: Id, persona_id: Id, engine: EngineDep) -> Scope:
+    return resolve_scope(engine, user_id, persona_id)
+
+
+PersonaScope = Annotated[Scope, Depends(_scope)]
+
+
+class PersonaView(BaseModel):
+    definition: PersonaDefinition
+    state: PersonaState
+    effective: Sliders
+
+
+class PersonaEdit(BaseModel):
+    """What is left out stays as it is: a single slider or a single extension may be sent."""
+
+    name: Annotated[str, StringConstraints(max_length=200)] | None = None
+    description: Text | None = None
+    sliders: Sliders | None = None
+    role_overlay: Text | None = Field(default=None, description="null or an empty text removes it")
+    extensions: dict[Id, JsonObject | None] | None = Field(default=None, description="null removes a section")
+
+    def applied_to(self, old: PersonaDefinition) -> PersonaDefinition:
+        extensions = {**old.extensions, **(self.extensions or {})}
+        return old.but(
+            **self.model_dump(include={"name", "description"}, exclude_none=True),
+            sliders=old.sliders.but(**self.sliders.model_dump(exclude_unset=True)) if self.sliders else old.sliders,
+            role_overlay=(self.role_overlay or None) if "role_overlay" in self.model_fields_set else old.role_overlay,
+            extensions={plugin: section for plugin, section in extensions.items() if section is not None},
+        )
+
+
+class ResetBody(BaseModel):
+    parts: list[ResetPart] = Field(default_factory=list, description="None named: all of them")
+
+
+class NewStance(BaseModel):
+    question: Claim
+    position: Claim
+    reason: Annotated[str, StringConstraints(max_length=2000)] = ""
+
+
+class Pin(BaseModel):
+    pinned: bool
+
+
+def _view(engine: Engine, scope: Scope, lane: str = LIVE) -> PersonaView:
+    definition, state = engine.personas.load(scope, lane, datetime.now(UTC))
+    return PersonaView(definition=definition, state=state, effective=persona_state.effective(definition.sliders, state))
+
+
+def _stances(engine: Engine, scope: Scope) -> dict[str, tuple[Stance, ...]]:
+    return {"stances": ledger.enter(_view(engine, scope).state.stance_commitments, (), datetime.now(UTC))}
+
+
+@router.get("/personas/{user_id}")
+def list_personas(user_id: Id, engine: EngineDep) -> dict[str, list[PersonaView]]:
+    definitions = engine.personas.definitions(resolve_scope(engine, user_id).user_id)
+    return {"personas": [_view(engine, definition.scope) for definition in definitions]}
+
+
+@router.get("/personas/{user_id}/{persona_id}")
+def get_persona(scope: PersonaScope, engine: EngineDep, lane: Lane = "live") -> PersonaView:
+    return _view(engine, scope, lane)
+
+
+@router.put("/personas/{user_id}/{persona_id}")
+def put_persona(scope: PersonaScope, body: PersonaEdit, engine: EngineDep) -> PersonaView:
+    engine.personas.edit(scope, body.applied_to)
+    return _view(engine, scope)
+
+
+@router.delete("/personas/{user_id}/{persona_id}")
+def delete_persona(scope: PersonaScope, engine: EngineDep) -> Json:
+    engine.personas.delete(scope)
+    return {"status": "ok", "deleted": scope.persona_id}
+
+
+@router.post("/personas/{user_id}/{persona_id}/reset")
+def reset_persona(scope: PersonaScope, engine: EngineDep, body: ResetBody | None = None) -> PersonaView:
+    engine.personas.reset(scope, body.parts if body else ())
+    return _view(engine, scope)
+
+
+@router.get("/personas/{user_id}/{persona_id}/stances")
+def list_stances(scope: PersonaScope, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
+    return _stances(engine, scope)
+
+
+@router.post("/personas/{user_id}/{persona_id}/stances")
+def add_stance(scope: PersonaScope, body: NewStance, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
+    engine.personas.add_stance(scope, ledger.pinned(body.question, body.position, datetime.now(UTC), body.reason))
+    return _stances(engine, scope)
+
+
+@router.patch("/personas/{user_id}/{persona_id}/stances/{stance_id}")
+def pin_stance(scope: PersonaScope, stance_id: Id, body: Pin, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
+    engine.personas.pin_stance(scope, stance_id, body.pinned)
+    return _stances(engine, scope)
+
+
+@router.delete("/personas/{user_id}/{persona_id}/stances/{stance_id}")
+def remove_stance(scope: PersonaScope, stance_id: Id, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
+    engine.personas.remove_stance(scope, stance_id)
+    return _stances(engine, scope)
+
+
+@router.post("/threads/{thread_id}/persona")
+def assign_persona(thread_id: Id, body: ScopedBody, engine: EngineDep, persona: PersonaQuery) -> Json:
+    if not (body.persona_id or body.vantage_id or persona):
+        raise BadInput("persona_id: Field required")
+    scope = body.scope(engine, persona)
+    engine.stores.threads.assign(scope, thread_id)
+    return {"status": "ok", "thread_id": thread_id, "persona_id": scope.persona_id}

@@ -1,0 +1,34 @@
+"""The stored records of turns."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from rag_engine.api.deps import EngineDep, Id, resolve_scope
+from rag_engine.llm.chat import Json
+from rag_engine.trace import Trace
+
+router = APIRouter(tags=["traces"])
+
+
+@router.get("/traces/{trace_id}")
+def get_trace(trace_id: Id, engine: EngineDep) -> Trace:
+    return engine.traces.get(trace_id)
+
+
+@router.get("/threads/{thread_id}/turns")
+def list_turns(
+    thread_id: Id, engine: EngineDep, user_id: Id = "", limit: Annotated[int, Query(ge=1, le=1000)] = 200
+) -> list[Json]:
+    """The thread's latest turns, oldest first."""
+    turns = engine.turns.in_thread(resolve_scope(engine, user_id).user_id, thread_id, limit)
+    traces = engine.traces.with_ids([turn.id for turn in turns]) if engine.settings.policy_debug else {}
+    return [
+        {
+            "trace_id": turn.id,
+            **turn.model_dump(include={"message", "answer", "created_at", "persona_id"}),
+            "policy": turn.state.summary,
+            **({"policy_debug": traces[turn.id].debug()} if turn.id in traces else {}),
+        }
+        for turn in turns
+    ]

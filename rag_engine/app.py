@@ -1,0 +1,89 @@
+"""The ASGI application. `uvicorn rag_engine.app:app` serves it with the environment's settings."""
+
+import asyncio
+import logging
+import pkgutil
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from functools import cache
+from importlib import import_module
+from importlib.metadata import version
+
+from anyio.to_thread import run_sync
+from fastapi import FastAPI
+
+from rag_engine import api
+from rag_engine.address import Address
+from rag_engine.api.guard import Guard
+from rag_engine.api.problems import handle_errors
+from rag_engine.engine import Engine
+from rag_engine.errors import RagEngineError
+from rag_engine.llm.backend import prepare
+from rag_engine.logs import configure_logs
+from rag_engine.settings import Settings, load_settings
+
+logger = logging.getLogger(__name__)
+
+MAINTENANCE_SECONDS = 3600
+
+_MODULES = [import_module(f"rag_engine.api.{found.name}") for found in pkgutil.iter_modules(api.__path__)]
+_ROUTES = [module for module in _MODULES if hasattr(module, "router")]
+
+
+def create_app(settings: Settings | None = None, engine: Engine | None = None, warm_up: bool = False) -> FastAPI:
+    """An engine that is passed in stays the caller's to close. `warm_up` fetches the local models at the start."""
+    owned = ExitStack()
+    running = engine or owned.enter_context(Engine(settings or load_settings()))
+    address = Address(running.settings.rag_data_dir)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        chores = [asyncio.create_task(_maintain(running))]
+        if warm_up:
+            chores.append(asyncio.create_task(_warm_up(running)))
+        with owned:
+            yield
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait(chores)
+            address.withdraw()
+            await running.model.aclose()
+
+    # The interactive docs are off, since they load their scripts from another host.
+    app = FastAPI(title="rag-engine", version=version("rag-engine"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.engine = running
+    app.state.address = address
+    app.add_middleware(Guard)
+    handle_errors(app)
+    for module in _ROUTES:
+        app.include_router(module.router)
+    for plugin, router in running.policies.registrations("register_routes").items():
+        app.include_router(router, prefix=f"/plugins/{plugin}", tags=[plugin])
+    return app
+
+
+async def _maintain(engine: Engine) -> None:
+    while True:
+        await run_sync(engine.maintain)
+        await asyncio.sleep(MAINTENANCE_SECONDS)
+
+
+async def _warm_up(engine: Engine) -> None:
+    try:
+        await prepare(engine.model)
+        await run_sync(engine.warm_up, abandon_on_cancel=True)
+    except RagEngineError as error:
+        logger.error("%s", error)
+
+
+@cache
+def __getattr__(name: str) -> FastAPI:
+    """Makes `app` when it is asked for, so that importing this module opens nothing."""
+    if name != "app":
+        raise AttributeError(name)
+    try:
+        settings = load_settings()
+        configure_logs(settings)
+        return create_app(settings, warm_up=True)
+    except RagEngineError as error:
+        raise SystemExit(f"error: {error}") from None

@@ -1,0 +1,41 @@
+"""How commands reach the service: the running server that holds the data folder, or one of their own."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import httpx
+
+from rag_engine.address import Address
+from rag_engine.errors import RagEngineError
+from rag_engine.settings import load_settings
+
+
+@contextmanager
+def connect() -> Iterator[httpx.Client]:
+    settings = load_settings()
+    key = settings.rag_api_key
+    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+    with ExitStack() as stack:
+        url = settings.rag_url or Address(settings.rag_data_dir).find()
+        if url is None:
+            from rag_engine.app import create_app
+            from rag_engine.server import serving
+
+            url = stack.enter_context(serving(create_app(settings)))
+        # A local model may take minutes, and a proxy from the environment has no business with a local server.
+        timeout = httpx.Timeout(None, connect=10)
+        client = httpx.Client(base_url=url, headers=headers, timeout=timeout, trust_env=bool(settings.rag_url))
+        try:
+            yield stack.enter_context(client)
+        except httpx.TransportError as error:
+            raise RagEngineError(settings.redact(f"the server at {url} did not answer: {error}")) from error
+
+
+def checked(response: httpx.Response) -> httpx.Response:
+    """The response, unless it is an error: then the server's own words are raised."""
+    if response.is_error:
+        response.read()
+        is_ours = "json" in response.headers.get("content-type", "")
+        detail = response.json().get("detail") if is_ours else None
+        raise RagEngineError(detail or f"the server answered {response.status_code}")
+    return response

@@ -1,0 +1,30 @@
+"""`rag-engine serve`."""
+
+from typing import Annotated
+
+import typer
+
+from rag_engine.errors import SettingsError
+from rag_engine.logs import configure_logs
+from rag_engine.settings import load_settings
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="Beyond loopback, RAG_API_KEY is required.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8088,
+) -> None:
+    """Run the service and its console."""
+    settings = load_settings()
+    configure_logs(settings)
+
+    from rag_engine.api.access import is_loopback
+    from rag_engine.app import create_app
+    from rag_engine.server import listen, server_for
+
+    if not is_loopback(host) and not settings.rag_api_key:
+        raise SettingsError(f"RAG_API_KEY: must be set to listen on {host}")
+    with listen(host, port) as listener:
+        server = server_for(create_app(settings, warm_up=True), listener)
+        shown = f"[{host}]" if ":" in host else host
+        typer.echo(f"rag-engine is at http://{shown}:{listener.getsockname()[1]} in mode {settings.policy_mode}")
+        server.run([listener])

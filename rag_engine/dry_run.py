@@ -1,0 +1,70 @@
+"""Takes a fresh persona through a transcript, with no chat model and nothing stored."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+
+from rag_engine import rag_router
+from rag_engine.catalogue import Wish, choose
+from rag_engine.dialogue import HISTORY_WINDOW
+from rag_engine.hook_runner import HookRunner
+from rag_engine.host import BareHost
+from rag_engine.persona_loader import fresh_state
+from rag_engine.plugin_set import PluginSet
+from rag_engine.policies import Classes
+from rag_engine.policy import persona_state
+from rag_engine.policy.conversation import ConversationState
+from rag_engine.policy.fiction import sets_up_character
+from rag_engine.policy.reply import ContentPlan
+from rag_engine.policy.schemas import Message, PersonaDefinition
+from rag_engine.settings import Settings
+from rag_engine.turn import Turn
+
+_NOW = datetime(2000, 1, 1, tzinfo=UTC)
+"""No time passes in a dry run, so the same transcript always gives the same result."""
+
+
+def open_policy(
+    settings: Settings, plugins: Mapping[str, Wish] | None = None, classes: Classes | None = None
+) -> PluginSet:
+    """The environment's plugins with no stores behind them. The arguments are those of `Engine`."""
+    return PluginSet(BareHost(settings), "enforce", choose(plugins, classes))
+
+
+def dry_run(
+    policy: PluginSet | HookRunner, messages: Sequence[Message], persona: PersonaDefinition, scored: bool = True
+) -> Iterator[Turn]:
+    """One Turn for each user message, whatever the policy's mode. Pass a `HookRunner` to see its faults afterwards.
+
+    With `scored`, each turn's `reply` is the transcript's answer with its scores.
+    """
+    hooks = policy if isinstance(policy, HookRunner) else HookRunner(policy, mode="enforce")
+    fiction = sets_up_character("\n".join(message.content for message in messages if message.role == "system"))
+    spoken = [message for message in messages if message.role in ("user", "assistant")]
+    state, conversation = fresh_state(persona), ConversationState()
+    for index, message in enumerate(spoken):
+        if message.role != "user":
+            continue
+        turn = Turn(
+            id=f"dry-{index}",
+            thread_id="dry",
+            mode="enforce",
+            now=_NOW,
+            message=message.content,
+            history=tuple(spoken[max(0, index - HISTORY_WINDOW) : index]),
+            fiction=fiction,
+            anonymous=True,
+            persona=persona,
+            state=state,
+            effective=persona_state.effective(persona.sliders, state),
+            conversation=conversation,
+            ledger=conversation.stances,
+            plan=ContentPlan(request=message.content),
+        )
+        answer = next((each.content for each in spoken[index + 1 : index + 2] if each.role == "assistant"), None)
+        hooks.next_turn()
+        turn, effects = rag_router.rehearse(hooks, turn, answer if scored else None)
+        conversation = effects.conversation
+        state = persona_state.apply(
+            state, sliders=persona.sliders, now=_NOW, mo=turn.mo, deltas=effects.deltas, events=effects.events
+        )
+        yield turn if scored and answer is not None else turn.but(reply=None)

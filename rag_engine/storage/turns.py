@@ -1,0 +1,144 @@
+"""Turns: a thread's history, and the conversation state that each turn leaves to the next."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from rag_engine.policy.conversation import ConversationState
+from rag_engine.policy.ledger import Stance
+from rag_engine.policy.schemas import Frozen, JsonObject, Scope
+from rag_engine.storage.database import Database
+from rag_engine.storage.tables import turns
+
+NO_USER = ""
+"""The user id under which traffic with no user keeps its conversations."""
+
+_MOST_TO_DISCARD = 200
+
+
+class TurnState(Frozen):
+    lanes: dict[str, ConversationState] = Field(default_factory=dict)
+    """The live state and the shadow one. A turn writes one and carries the other forward."""
+    stances_before: dict[str, dict[str, Stance | None]] = Field(default_factory=dict)
+    """By lane and id, the stances that the turn replaced (None: there was none), so that it can be undone."""
+    trail: tuple[str, ...] = ()
+    """Digests of the last exchanges, ending with this one."""
+    asked: str = ""
+    """A digest of the request, which a regenerate repeats."""
+    length: int = 0
+    """How many user messages the request had."""
+    summary: JsonObject = Field(default_factory=dict)
+    result: JsonObject | None = None
+    """The whole answer, kept only for a request with an idempotency key."""
+
+
+class StoredTurn(Frozen):
+    id: str
+    user_id: str
+    persona_id: str
+    thread_id: str
+    parent_id: str | None
+    depth: int
+    discarded: bool = False
+    fingerprint: str
+    idempotency_key: str | None = None
+    message: str
+    answer: str
+    memory_ids: tuple[str, ...] = ()
+    state: TurnState
+    created_at: datetime
+
+
+_OWNED = sa.select(turns).where(
+    turns.c.user_id == sa.bindparam("user_id"), turns.c.persona_id == sa.bindparam("persona_id")
+)
+_NEWEST = _OWNED.order_by(turns.c.created_at.desc()).limit(sa.bindparam("limit"))
+_KEPT = _NEWEST.where(~turns.c.discarded)
+_IN_THREAD = turns.c.thread_id == sa.bindparam("thread_id")
+# Built once: on a turn's path, building a statement costs more than running it.
+_KEPT_IN_THREAD = _KEPT.where(_IN_THREAD)
+_EXCHANGES = _KEPT_IN_THREAD.with_only_columns(turns.c.message, turns.c.answer)
+_SINCE = _NEWEST.where(_IN_THREAD, turns.c.created_at >= sa.bindparam("since"))
+_BY_FINGERPRINT = _NEWEST.where(turns.c.fingerprint == sa.bindparam("fingerprint"))
+_BY_FINGERPRINT_IN_THREAD = _BY_FINGERPRINT.where(_IN_THREAD)
+_BY_ID = _OWNED.where(turns.c.id == sa.bindparam("id"))
+_BY_KEY = _OWNED.where(turns.c.idempotency_key == sa.bindparam("key"))
+_INSERT = turns.insert()
+
+
+class TurnStore:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def get(self, scope: Scope, turn_id: str) -> StoredTurn | None:
+        return next(iter(self._fetch(_BY_ID, scope, id=turn_id)), None)
+
+    def with_key(self, scope: Scope, key: str) -> StoredTurn | None:
+        return next(iter(self._fetch(_BY_KEY, scope, key=key)), None)
+
+    def recent(self, scope: Scope, thread_id: str, limit: int) -> list[StoredTurn]:
+        """Newest first, without discarded ones. With no thread, those of any thread."""
+        return self._fetch(_KEPT_IN_THREAD if thread_id else _KEPT, scope, thread_id=thread_id, limit=limit)
+
+    def latest(self, scope: Scope, thread_id: str) -> StoredTurn | None:
+        return next(iter(self.recent(scope, thread_id, 1)), None)
+
+    def exchanges(self, scope: Scope, thread_id: str, limit: int) -> list[tuple[str, str]]:
+        """The thread's last messages and answers, oldest first."""
+        with self._db.read() as connection:
+            rows = connection.execute(_EXCHANGES, {**dict(scope), "thread_id": thread_id, "limit": limit}).all()
+        return [(row.message, row.answer) for row in reversed(rows)]
+
+    def with_fingerprint(self, scope: Scope, thread_id: str, fingerprint: str, limit: int) -> list[StoredTurn]:
+        statement = _BY_FINGERPRINT_IN_THREAD if thread_id else _BY_FINGERPRINT
+        return self._fetch(statement, scope, thread_id=thread_id, fingerprint=fingerprint, limit=limit)
+
+    def since(self, scope: Scope, turn: StoredTurn) -> list[StoredTurn]:
+        """That turn and the later ones in its thread, discarded or not, newest first."""
+        return self._fetch(_SINCE, scope, thread_id=turn.thread_id, since=turn.created_at, limit=_MOST_TO_DISCARD)
+
+    def in_thread(self, user_id: str, thread_id: str, limit: int) -> list[StoredTurn]:
+        """A user's thread as they saw it, whichever of their personas answered, oldest first."""
+        statement = sa.select(turns).filter_by(user_id=user_id, thread_id=thread_id, discarded=False)
+        with self._db.read() as connection:
+            rows = connection.execute(statement.order_by(turns.c.created_at.desc()).limit(limit)).mappings().all()
+        return [StoredTurn.model_validate(row) for row in reversed(rows)]
+
+    def add(self, connection: sa.Connection, turn: StoredTurn) -> None:
+        state = turn.state.model_dump(mode="json")
+        connection.execute(_INSERT, {**dict(turn), "state": state})
+
+    def discard(self, connection: sa.Connection, replaced: Sequence[StoredTurn]) -> list[StoredTurn]:
+        """Returns those that no other transaction had discarded first."""
+        if not replaced:
+            return []
+        wanted = turns.c.id.in_([turn.id for turn in replaced]) & ~turns.c.discarded
+        done = set(connection.scalars(turns.update().where(wanted).values(discarded=True).returning(turns.c.id)))
+        return [turn for turn in replaced if turn.id in done]
+
+    def expire_anonymous(self, before: datetime) -> None:
+        """No user can ask for these to be deleted, so they go with the traces."""
+        with self._db.write() as connection:
+            connection.execute(turns.delete().where(turns.c.user_id == NO_USER, turns.c.created_at < before))
+
+    def _fetch(self, statement: sa.Executable, scope: Scope, **values: Any) -> list[StoredTurn]:
+        with self._db.read() as connection:
+            rows = connection.execute(statement, {**dict(scope), **values}).mappings().all()
+        return [StoredTurn.model_validate(row) for row in rows]
+
+
+def without_stances_of(ledger: tuple[Stance, ...], undone: Iterable[StoredTurn], lane: str) -> tuple[Stance, ...]:
+    """The ledger as it was before those turns, given newest first. What its owner pinned or removed since stays so."""
+    stances = {stance.id: stance for stance in ledger}
+    for turn in undone:
+        for stance_id, before in turn.state.stances_before.get(lane, {}).items():
+            if stance_id not in stances:
+                continue
+            if before:
+                stances[stance_id] = before.but(pinned=stances[stance_id].pinned)
+            elif not stances[stance_id].pinned:
+                del stances[stance_id]
+    return tuple(stances.values())
