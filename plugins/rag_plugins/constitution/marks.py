@@ -1,0 +1,75 @@
+"""The policy trace: a thread's marks, only ever added to."""
+
+from datetime import datetime
+from statistics import fmean
+
+from rag_engine.errors import NotFound
+from rag_engine.policy.decision import ActionClass
+from rag_engine.policy.schemas import Frozen
+from rag_plugins.constitution.evidence import Evidence
+from rag_plugins.constitution.mutations import ToolUse
+from rag_plugins.constitution.principles import DECIMALS, WEIGHTS, Assessment, Principle
+
+
+class Mark(Frozen):
+    id: str
+    """The turn's, which is also the id of its trace."""
+    parent_id: str | None
+    turn: int
+    """Counted from 1. A regenerated reply has the number of the one that it replaces."""
+    created_at: datetime
+    message: str
+    reply: str
+    reasoning: str
+    action_class: ActionClass
+    tools: tuple[ToolUse, ...]
+    assessment: Assessment
+    evidence: Evidence
+    """With this turn counted."""
+
+
+class Point(Frozen):
+    """A mark without its text."""
+
+    id: str
+    turn: int
+    assessment: Assessment
+    evidence: Evidence
+
+
+class Replay(Frozen):
+    """The thread as it stood after one turn."""
+
+    mark: Mark
+    evidence: Evidence
+    mean_scores: dict[Principle, float]
+    failed_turns: tuple[int, ...]
+
+
+class PolicyTrace(Frozen):
+    thread_id: str
+    lane: str
+    marks: tuple[Mark, ...] = ()
+    """In the order of writing, with those of replies that were later regenerated or edited away."""
+
+    def line(self) -> list[Mark]:
+        """The conversation as it stands: the latest mark and its ancestors, oldest first."""
+        unseen = {mark.id: mark for mark in self.marks}
+        line = list(self.marks[-1:])
+        while line and (parent := unseen.pop(line[-1].parent_id or "", None)):
+            line.append(parent)
+        return line[::-1]
+
+    def history(self) -> list[Point]:
+        return [Point(id=m.id, turn=m.turn, assessment=m.assessment, evidence=m.evidence) for m in self.line()]
+
+    def replay(self, turn: int) -> Replay:
+        marks = [mark for mark in self.line() if mark.turn <= turn]
+        if not marks or marks[-1].turn != turn:
+            raise NotFound(f"turn {turn} has no mark in this thread")
+        return Replay(
+            mark=marks[-1],
+            evidence=marks[-1].evidence,
+            mean_scores={name: round(fmean(m.assessment.scores[name] for m in marks), DECIMALS) for name in WEIGHTS},
+            failed_turns=tuple(mark.turn for mark in marks if not mark.assessment.success),
+        )

@@ -1,0 +1,37 @@
+"""The routes under /plugins/constitution. None of them writes."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends
+
+from rag_engine.hooks import Host
+from rag_engine.turn import lane_of
+from rag_plugins.constitution.marks import Point, PolicyTrace, Replay
+from rag_plugins.constitution.store import load_trace
+
+
+def build_router(host: Host) -> APIRouter:
+    router = APIRouter(prefix="/threads/{thread_id}")
+
+    def trace_of(
+        thread_id: str, user_id: str = "", persona_id: str | None = None, lane: Literal["live", "shadow"] | None = None
+    ) -> PolicyTrace:
+        scope = host.scope(user_id, persona_id, thread_id)
+        return load_trace(host.records, scope, thread_id, lane or lane_of(host.settings.policy_mode))
+
+    @router.get("/trace")
+    def read_trace(trace: Annotated[PolicyTrace, Depends(trace_of)]) -> PolicyTrace:
+        """Every mark of the thread."""
+        return trace
+
+    @router.get("/history")
+    def read_history(trace: Annotated[PolicyTrace, Depends(trace_of)]) -> list[Point]:
+        """Scores and evidence, turn by turn."""
+        return trace.history()
+
+    @router.get("/replay/{turn}")
+    def replay_turn(turn: int, trace: Annotated[PolicyTrace, Depends(trace_of)]) -> Replay:
+        """The state after one turn, counted from 1."""
+        return trace.replay(turn)
+
+    return router
