@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
+from rag_engine.cli.printing import say, table_text
 from rag_engine.errors import FileError, RagEngineError
 from rag_engine.limits import MAX_UPLOAD_BYTES
 from rag_engine.textfiles import read_text
@@ -39,7 +38,7 @@ def list_personas(user: User = ANON, as_json: AsJson = False) -> None:
         [each["persona_id"], each["name"], *(f"{each['sliders'][key]:.2f}" for key in SLIDERS)]
         for each in (view["definition"] for view in answer["personas"])
     ]
-    return _print_table(["Id", "Name", *SLIDERS], rows)
+    return say(table_text(["Id", "Name", *SLIDERS], rows))
 
 
 @app.command()
@@ -90,7 +89,7 @@ def import_card(
         raise FileError(file, None, getattr(error, "strerror", None) or str(error)) from error
     if as_json:
         return _print_json(answer)
-    return typer.echo(f"Imported {file} as {answer['definition']['persona_id']}")
+    return say(f"Imported {file} as {answer['definition']['persona_id']}")
 
 
 @app.command()
@@ -112,7 +111,7 @@ def export(
         raise FileError(file, None, "it exists already; add --force to replace it") from error
     except OSError as error:
         raise FileError(file, None, error.strerror or "cannot be written") from error
-    return typer.echo(f"Wrote {file}")
+    return say(f"Wrote {file}")
 
 
 @app.command()
@@ -135,7 +134,7 @@ def delete(
     if not yes:
         typer.confirm(f"Delete {persona} of user {user}, with its memory?", abort=True)
     _call("DELETE", user, persona)
-    typer.echo(f"Deleted {persona}")
+    say(f"Deleted {persona}")
 
 
 def _given(**values: object) -> dict[str, Any]:
@@ -161,36 +160,22 @@ def _existing(user: str, persona: str) -> Any:
 
 def _print_persona(view: Any) -> None:
     definition, state = view["definition"], view["state"]
-    typer.echo(_plain(f"{definition['name'] or definition['persona_id']} ({definition['persona_id']})"))
+    say(f"{definition['name'] or definition['persona_id']} ({definition['persona_id']})")
     for text in filter(None, [definition["description"], definition["role_overlay"]]):
-        typer.echo(_plain(f"\n{text}"))
+        say(f"\n{text}")
     sliders = [
         [name, f"{definition['sliders'][key]:.2f}", f"{offset:+.2f}", f"{view['effective'][key]:.2f}"]
         for key, name in SLIDERS.items()
         for offset in [state["learned_offsets"][f"delta_{key}"]]
     ]
-    typer.echo()
-    _print_table(["Slider", "Set", "Learned", "In effect"], sliders)
+    say("\n" + table_text(["Slider", "Set", "Learned", "In effect"], sliders))
     stances = [
         [stance["question"], stance["position"], stance["rationale_summary"] or stance["reason"]]
         for stance in state["stance_commitments"]
     ]
     if stances:
-        typer.echo()
-        _print_table(["Question", "Position", "Why"], stances)
-
-
-def _print_table(headings: list[str], rows: list[list[str]]) -> None:
-    table = Table(*headings, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(_plain, row))
-    Console(markup=False, emoji=False, highlight=False).print(table)
+        say("\n" + table_text(["Question", "Position", "Why"], stances))
 
 
 def _print_json(answer: object) -> None:
-    typer.echo(json.dumps(answer, indent=2))
-
-
-def _plain(text: str) -> str:
-    """A card comes from a stranger, and its control characters must not reach the terminal."""
-    return "".join(letter for letter in text if letter in "\n\t" or not (letter < " " or "\x7f" <= letter <= "\x9f"))
+    say(json.dumps(answer, indent=2))
