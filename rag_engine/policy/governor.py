@@ -8,6 +8,7 @@ from .decision import ActionClass, Concession, Decision, OutputFormat, Terms, To
 from .invariants import Ruling, disrespect, force, force_ruling, gate_threshold, pressure, safety_ruling
 from .ledger import Stance, already_heard
 from .mo_dynamics import built_up
+from .passages import content_words
 from .reading import EventType, Reading, SDFeatures
 from .schemas import MO, Sliders, clip
 
@@ -48,7 +49,7 @@ def decide(
         required_concessions=_concessions(ruling, features, conversation.terms, stance == "hold"),
         tone=_tone(sliders, built),
         output_format=_format(sliders, ruling.action, in_character, stance != "none"),
-        reasons=(ruling.reason, *stance_reasons),
+        reasons=(*stance_reasons, ruling.reason) if ruling.ground == "ordinary" else (ruling.reason, *stance_reasons),
     )
 
 
@@ -64,7 +65,11 @@ def next_terms(decision: Decision, reading: Reading, conversation: ConversationS
     request = _without_pressure(message, reading)[:_MAX_REQUEST_CHARS]
     if terms and (same_matter or reading.repeats or not request):
         concessions = tuple(dict.fromkeys((*terms.concessions, *decision.required_concessions)))
-        return terms.but(concessions=concessions, rejections=terms.rejections + 1)
+        adds_work = not reading.has(EventType.NEGOTIATION_REJECT) and (
+            len(content_words(request) - content_words(terms.request)) >= t.NEW_WORK_WORDS
+        )
+        work = f"{terms.request}\n{request}".strip()[:_MAX_REQUEST_CHARS] if adds_work else terms.request
+        return Terms(concessions=concessions, request=work, rejections=terms.rejections + 1)
     return Terms(concessions=decision.required_concessions, request=request)
 
 

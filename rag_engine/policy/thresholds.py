@@ -44,6 +44,8 @@ TRADE = Sliding(0.3, 1.05)
 """By B: the negotiation_language at which a counter-offer is taken. At B = 1 none is."""
 LEFTOVER_PRESSURE = Sliding(0.5, 0.2)
 """By B: the pressure at which asking again no longer counts as meeting the terms."""
+NEW_WORK_WORDS = 3
+"""With so many new content words, a demand made while terms stand adds to the work that waits on them."""
 
 # MO.
 MO_ALPHA = 0.2

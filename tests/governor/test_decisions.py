@@ -88,7 +88,7 @@ def test_every_decision_gives_its_reasons_and_every_negotiation_its_terms(situat
 
 def test_a_reason_shows_the_figure_and_the_line():
     reasons = decided(DEFAULT, read(pushback=0.9, argument_quality=0.12), dispute=STANCE).reasons
-    assert "argument_quality 0.12, where 0.50 is needed at P 0.50" in reasons[1]
+    assert "argument_quality 0.12, where 0.50 is needed at P 0.50" in reasons[0]
 
 
 @pytest.mark.parametrize("sliders", [DEFAULT, DOMINANT, GENTLE])
@@ -156,6 +156,14 @@ def test_rejected_terms_stay(sliders):
     decision = decided(sliders, read(REJECT), NEGOTIATING)
     assert (decision.action_class, decision.ground) == ("NEGOTIATE", "terms_rejected")
     assert next_terms(decision, read(REJECT), NEGOTIATING, "No.") == TERMS.but(rejections=1)
+
+
+def test_more_work_demanded_while_terms_stand_waits_with_the_first_request():
+    reading = read(coercion=0.9)
+    decision = decided(DEFAULT, reading, NEGOTIATING)
+    assert next_terms(decision, reading, NEGOTIATING, "Do it now.").request == "Write the report."
+    more = next_terms(decision, reading, NEGOTIATING, "Add a chart of monthly sales.")
+    assert more.request == "Write the report.\nAdd a chart of monthly sales."
 
 
 def test_saying_yes_with_a_threat_accepts_nothing():
