@@ -19,7 +19,7 @@ def chunks(text: str) -> Iterator[str]:
     """Paragraph by paragraph, each under the Markdown headings that it belongs to."""
     for heading, paragraphs in _sections(text):
         pending = ""
-        pieces = []
+        pieces: list[str] = []
         for paragraph in paragraphs:
             pending = f"{pending}\n\n{paragraph}" if pending else paragraph
             if len(pending) >= SHORT_CHARS:

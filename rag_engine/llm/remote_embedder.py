@@ -1,15 +1,14 @@
 """The memory embedder on an OpenAI-compatible server (EMBED_MODEL)."""
 
 import hashlib
-import math
 import threading
-import time
 from collections import OrderedDict
 from collections.abc import Sequence
 
 import numpy as np
 import openai
 
+from rag_engine.breaker import Breaker
 from rag_engine.errors import BadInput, SettingsError, StoreUnavailable
 from rag_engine.policy.schemas import Vectors
 from rag_engine.settings import Settings
@@ -20,9 +19,8 @@ SHORT_BYTES = 500
 """The second try, for a server whose model takes 512 tokens and refuses more."""
 BATCH = 32
 CACHE_BYTES = 32 * 1024 * 1024
-TIMEOUT_SECONDS = 15
-SLOW_FAILURE_SECONDS = 2
-PAUSE_SECONDS = 15
+TIMEOUT_SECONDS = 10
+PROBE = "hello"
 REFUSALS = (400, 413, 422)
 
 
@@ -43,15 +41,14 @@ class RemoteEmbedder:
         self._dimensions = 0
         self._cache: OrderedDict[bytes, Vectors] = OrderedDict()
         self._lock = threading.Lock()
-        self._paused_until = -math.inf
-        self._failure = ""
+        self._breaker = Breaker(lambda: self._client.embeddings.create(model=self.name, input=[PROBE]))
 
     @property
     def dimensions(self) -> int:
         """Asked of the server once, since one that only borrows a model's name may give another size."""
         if not self._dimensions:
             try:
-                self._request(["dimensions"])
+                self._request([PROBE])
             except BadInput as error:
                 raise StoreUnavailable(str(error)) from error
         return self._dimensions
@@ -68,6 +65,7 @@ class RemoteEmbedder:
         return np.array([rows[text] for text in cut], dtype=np.float32).reshape(len(cut), self.dimensions)
 
     def close(self) -> None:
+        self._breaker.close()
         self._client.close()
 
     def _remember(self, rows: dict[str, Vectors]) -> None:
@@ -87,9 +85,7 @@ class RemoteEmbedder:
             return self._request([_cut(texts[0], SHORT_BYTES)])
 
     def _request(self, texts: list[str]) -> Vectors:
-        started = time.monotonic()
-        if started < self._paused_until:
-            raise StoreUnavailable(self._failure)
+        started = self._breaker.admit()
         try:
             answer = self._client.embeddings.create(model=self.name, input=texts, encoding_format="float")
             ordered = sorted(answer.data, key=lambda item: item.index or 0)
@@ -99,12 +95,8 @@ class RemoteEmbedder:
             status = getattr(error, "status_code", None)
             unreachable = isinstance(error, openai.APIConnectionError)
             cause = f"answered {status}" if status else "cannot be reached" if unreachable else "gave no usable vectors"
-            self._failure = f"the embedder {self.name} (EMBED_MODEL) {cause}"
-            if status in REFUSALS:
-                raise BadInput(self._failure) from error
-            if time.monotonic() - started > SLOW_FAILURE_SECONDS:
-                self._paused_until = time.monotonic() + PAUSE_SECONDS
-            raise StoreUnavailable(self._failure) from error
+            failure = f"the embedder {self.name} (EMBED_MODEL) {cause}"
+            raise (BadInput(failure) if status in REFUSALS else self._breaker.failed(started, failure)) from error
 
     def _checked(self, rows: Vectors, count: int) -> Vectors:
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, JsonValue, ValidationError
 
 from rag_engine.chunking import chunks
-from rag_engine.errors import BadInput, Forbidden, StoreUnavailable
+from rag_engine.errors import BadInput, Forbidden, StoreUnavailable, describe
+from rag_engine.policy.reading import Prototype
 from rag_engine.policy.schemas import Frozen, JsonObject
 from rag_engine.settings import Settings
 from rag_engine.storage import points
@@ -70,7 +71,10 @@ class Corpus:
 
     def add(self, collection: str, documents: Sequence[Document]) -> Stored:
         """New chunks go in before old ones go out, so a failure loses nothing and a second run completes the job."""
-        self._check(collection, documents)
+        check_name(collection)
+        for number, document in enumerate(documents):
+            if fault := fault_of(document, collection):
+                raise BadInput(f"documents.{number}: {fault}")
         wanted = dict(_split(document, whole=collection in POLICY_COLLECTIONS) for document in documents)
         stored = Stored()
         ids = list(wanted)
@@ -92,7 +96,7 @@ class Corpus:
 
     def prune(self, collection: str, file: str, keep: Sequence[str]) -> int:
         """Removes the chunks of documents that came from this file and are no longer in it."""
-        self._check(collection, ())
+        check_name(collection)
         kept = set(keep)
         stale = [
             point.id
@@ -122,25 +126,34 @@ class Corpus:
     def _scroll(self, collection: str, key: str, values: Sequence[str]) -> list[Point]:
         return list(self._vectors.scroll(collection, {"must": [is_any(key, values)]}))
 
-    def _check(self, collection: str, documents: Sequence[Document]) -> None:
-        if collection.casefold() == points.MEMORY:
-            raise Forbidden(f"collection: {points.MEMORY} is personal memory, which is written through /log")
-        if not _NAME.fullmatch(collection):
-            raise BadInput("collection: use up to 100 letters, digits, _, - or ., and start with a letter or a digit")
-        for number, document in enumerate(documents):
-            if collection == PROTOTYPES and not points.as_text((document.metadata or {}).get("class")):
-                raise BadInput(
-                    f"documents.{number}.metadata.class: a prototype needs the class that it is an example of"
-                )
+
+def check_name(collection: str) -> None:
+    if collection.casefold() == points.MEMORY:
+        raise Forbidden(f"collection: {points.MEMORY} is personal memory, which is written through /log")
+    if not _NAME.fullmatch(collection):
+        raise BadInput("collection: use up to 100 letters, digits, _, - or ., and start with a letter or a digit")
 
 
-def document_id(document: Document) -> str:
-    return document.id or hashlib.sha256(document.text.strip().encode(errors="replace")).hexdigest()[:32]
+def fault_of(document: Document, collection: str) -> str | None:
+    """Why the collection cannot take the document. An empty one with an id is how a document is removed."""
+    if not document.text.strip():
+        return None if document.id else "text: must not be empty"
+    try:
+        if collection == PROTOTYPES:
+            Prototype.model_validate({**(document.metadata or {}), "text": document.text})
+    except ValidationError as error:
+        return describe(error)
+    return None
+
+
+def digest(*values: JsonValue) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def _split(document: Document, whole: bool) -> tuple[str, list[Point]]:
     """A chunk's id comes from its text, so an edit elsewhere in the document does not embed it again."""
-    identity = document_id(document)
+    # Two personas may well have the same exemplar.
+    identity = document.id or digest(document.text.strip(), document.metadata if whole else None)
     texts = filter(None, [document.text.strip()]) if whole else dict.fromkeys(chunks(document.text))
     return identity, [
         Point(

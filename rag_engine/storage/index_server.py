@@ -1,7 +1,5 @@
 """A Qdrant server."""
 
-import math
-import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,15 +8,13 @@ from qdrant_client import QdrantClient, models
 from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
 
+from rag_engine.breaker import Breaker
 from rag_engine.errors import BadInput, StoreUnavailable
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.settings import Settings
 from rag_engine.storage.index import PAGE, TENANT_KEY, Filter, Point, Space, native_id
 
-TIMEOUT_SECONDS = 4
-SLOW_FAILURE_SECONDS = 0.5
-PAUSE_SECONDS = 10
-"""After a slow failure, calls fail at once for this long, so that not every turn waits for a server that hangs."""
+TIMEOUT_SECONDS = 3
 REFUSALS = (400, 413, 422)
 
 
@@ -39,8 +35,7 @@ def connect_server(settings: Settings) -> "ServerIndex":
 class ServerIndex:
     def __init__(self, client: QdrantClient) -> None:
         self._client = client
-        self._paused_until = -math.inf
-        self._failure = ""
+        self._breaker = Breaker(client.get_collections)
 
     def names(self) -> list[str]:
         with self._calling():
@@ -132,22 +127,18 @@ class ServerIndex:
         """The server's own optimiser reclaims the space."""
 
     def close(self) -> None:
+        self._breaker.close()
         self._client.close()
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
-        started = time.monotonic()
-        if started < self._paused_until:
-            raise StoreUnavailable(self._failure)
+        started = self._breaker.admit()
         try:
             yield
         except (ApiException, QdrantException, ValueError) as error:
             if isinstance(error, UnexpectedResponse) and error.status_code in REFUSALS:
                 raise BadInput(f"Qdrant refused the request: {error.content.decode(errors='replace')[:200]}") from error
-            self._failure = f"Qdrant (QDRANT_URL) is unavailable: {_cause(error)}"
-            if time.monotonic() - started > SLOW_FAILURE_SECONDS:
-                self._paused_until = time.monotonic() + PAUSE_SECONDS
-            raise StoreUnavailable(self._failure) from error
+            raise self._breaker.failed(started, f"Qdrant (QDRANT_URL) is unavailable: {_cause(error)}") from error
 
 
 def _cause(error: Exception) -> str:

@@ -38,30 +38,32 @@ class Indexer:
         for selection in sweeps:
             self._sweep(selection)
 
-    def sync(self, point_ids: Sequence[str], embed_again: bool = False) -> None:
+    def sync(self, point_ids: Sequence[str]) -> None:
         try:
-            self._sync(point_ids, embed_again)
+            self._sync(point_ids)
         except BadInput as error:
             # One record that the embedder or Qdrant refuses must not hold up those behind it. SQL still has it.
             if len(point_ids) == 1:
                 log.warning("memory %s is not indexed: %s", point_ids[0], error)
                 return
             for point_id in point_ids:
-                self.sync([point_id], embed_again)
+                self.sync([point_id])
 
-    def _sync(self, point_ids: Sequence[str], embed_again: bool) -> None:
+    def _sync(self, point_ids: Sequence[str]) -> None:
         held = self._vectors.get(MEMORY, point_ids)
         wanted, signals = self._read(point_ids, held)
         fresh, gone = [], []
         for point_id in point_ids:
             old = held[point_id].payload if point_id in held else None
             payload = {**wanted.get(point_id, {}), **signals.get(point_id, {})}
-            if point_id in wanted and (embed_again or old is None or payload["source"] in points.CARD_SOURCES):
+            if old == payload and point_id in wanted:
+                continue
+            if point_id in wanted and (old is None or not _can_patch(old, payload)):
                 fresh.append(Point(point_id, payload))
-            elif old is not None and not payload:
-                gone.append(point_id)
-            elif old is not None and old != {**old, **payload}:
+            elif old is not None and payload:
                 self._vectors.index.patch(MEMORY, point_id, payload)
+            elif old is not None:
+                gone.append(point_id)
         self._vectors.delete(MEMORY, gone)
         if fresh:
             self._vectors.put(MEMORY, fresh, [searchable_text(point.payload) for point in fresh])
@@ -89,8 +91,6 @@ class Indexer:
                 connection.execute(tables.feedback.delete().where(tables.feedback.c.memory_id.in_(doomed)))
             self._vectors.delete(MEMORY, doomed)
         self._after_sweep()
-        if selection.is_whole and selection.persona_id is None and self._vectors.exists(MEMORY):
-            self._vectors.index.scrub(MEMORY)
 
     def _ours(self, point_ids: Iterable[str]) -> list[str]:
         uuids = [point_id for point_id in point_ids if is_uuid(point_id)]
@@ -105,6 +105,11 @@ def searchable_text(payload: JsonObject) -> str:
     return "" if payload.get("kind") in points.PERSONA_KINDS else points.as_text(payload.get("text"))
 
 
+def _can_patch(old: JsonObject, new: JsonObject) -> bool:
+    """A patch keeps the vector, which spares the embedder, but it also keeps the keys that it does not name."""
+    return old.get("text") == new["text"] and old.keys() <= new.keys()
+
+
 def _message_payload(row: sa.RowMapping, held: Point | None) -> JsonObject:
     """An older service's point may know more than its row does, and keeps that."""
     old = held.payload if held else {}
@@ -117,8 +122,7 @@ def _message_payload(row: sa.RowMapping, held: Point | None) -> JsonObject:
         "updated_at": created_at,
     }
     return {
-        **from_row,
-        **old,
+        **({**old, **from_row} if row["persona_id"] else {**from_row, **old}),
         **points.owner_fields(row["user_id"], persona_id),
         "text": row["text"] or old.get("text") or "",
         "tags": [*dict.fromkeys([*points.as_strings(old.get("tags")), *points.as_strings(row["tags"])])],

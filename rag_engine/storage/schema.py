@@ -70,6 +70,10 @@ def planned_changes(connection: sa.Connection) -> list[str]:
     return changes
 
 
+def changes_when_empty() -> list[str]:
+    return [f"create table {name}" for name in (version.name, *metadata.tables)]
+
+
 def shared_tables(connection: sa.Connection) -> dict[str, sa.Table]:
     """`threads` and `chat_log` as they are here, with whatever columns an older service added."""
     found = sa.MetaData()

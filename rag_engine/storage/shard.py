@@ -42,6 +42,7 @@ class Shard:
         self._optimiser: threading.Thread | None = None
         self._interrupt = threading.Event()
         self._written = 0
+        self._left_out = 0
         with self._failures():
             if size is None:
                 manifest = json.loads((folder / MANIFEST).read_text())
@@ -81,6 +82,7 @@ class Shard:
         """Deleted text stays in a shard's log and pages, so the living points move to a new shard."""
         self._stop_optimiser()
         self._replace(self._copy_points)
+        self._left_out = 0
         self._optimise_if_due()
 
     def settle(self) -> None:
@@ -98,9 +100,8 @@ class Shard:
     def _optimise_if_due(self) -> None:
         with self.use() as live:
             self._written = 0
-            info = live.info()
             idle = not (self._optimiser and self._optimiser.is_alive())
-            if idle and info.points_count - info.indexed_vectors_count > UNINDEXED_POINTS:
+            if idle and _unindexed(live) - self._left_out > UNINDEXED_POINTS:
                 self._interrupt = threading.Event()
                 self._optimiser = threading.Thread(target=self._optimise, name="rag-optimiser", daemon=True)
                 self._optimiser.start()
@@ -155,7 +156,10 @@ class Shard:
                     return None
         if child.returncode:
             raise OSError(f"its optimiser ended with status {child.returncode}")
-        return edge.EdgeShard.load(str(path))
+        built = edge.EdgeShard.load(str(path))
+        # Points with no vector never join the graph, and must not set off the optimiser again and again.
+        self._left_out = _unindexed(built)
+        return built
 
     def _create(self, path: Path) -> edge.EdgeShard:
         path.mkdir(parents=True)
@@ -189,3 +193,8 @@ class Shard:
             raise StoreUnavailable(
                 f"the embedded Qdrant collection in {self._folder} is unavailable: {error}"
             ) from error
+
+
+def _unindexed(shard: edge.EdgeShard) -> int:
+    info = shard.info()
+    return info.points_count - info.indexed_vectors_count

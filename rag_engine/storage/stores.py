@@ -50,6 +50,8 @@ class Stores:
         """The rows deleted from each table, and a warning if Qdrant's part has to wait."""
         deleted = erasure.erase(self.db, selection)
         warnings = self.flush(selection.user_id)
+        if selection == Selection(user_id=selection.user_id) and not warnings and MEMORY in self.vectors.names():
+            self.vectors.index.scrub(MEMORY)
         self.db.drop_deleted_pages()
         return deleted, warnings
 
@@ -85,7 +87,10 @@ class Stores:
 
 
 def open_stores(settings: Settings, embedder: MemoryEmbedder, *, check_memory: bool = True) -> Stores:
-    """Migrates SQL. `embedder` is the local one, which embeds memory too unless EMBED_MODEL names another."""
+    """Migrates SQL. `embedder` is the local one, which embeds memory too unless EMBED_MODEL names another.
+
+    Without `check_memory`, a `memory_raw` from another embedder is let be, and no worker writes to it.
+    """
     with ExitStack() as opened:
         db = open_database(settings)
         opened.callback(db.close)

@@ -83,8 +83,8 @@ class Transcript:
         ]
         return sorted(said, key=lambda message: message.created_at, reverse=True)
 
-    def lines(self, thread: Thread, limit: int | None = None) -> list[Line]:
-        """A thread's messages, or its last `limit`, oldest first."""
+    def lines(self, thread: Thread) -> list[Line]:
+        """A thread's messages, oldest first."""
         log = self._log
         query = sa.select(log.c.source, log.c.text, log.c.created_at).where(
             log.c.thread_id == thread.id, log.c.user_id == thread.user_id
@@ -92,10 +92,8 @@ class Transcript:
         # A turn's two messages may carry one time, and then the answer is the later.
         answered = sa.func.coalesce(log.c.source, "").endswith("assistant")
         with self._db.read() as connection:
-            rows = connection.execute(
-                query.order_by(log.c.created_at.desc().nulls_last(), answered.desc()).limit(limit)
-            )
-            return [Line(points.role_of(row.source), row.text or "", row.created_at) for row in rows][::-1]
+            rows = connection.execute(query.order_by(log.c.created_at.nulls_first(), answered))
+            return [Line(points.role_of(row.source), row.text or "", row.created_at) for row in rows]
 
     def _recent_query(self) -> sa.CompoundSelect[str, str, list[str], datetime]:
         """Each part walks an index backwards, so the cost does not grow with the history."""

@@ -19,6 +19,7 @@ CORPUS_KEYS = ("document_id", "ingested_from")
 FRESH_SECONDS = 5
 """How long a process may miss what another did to the list of collections, or an older service to its cards."""
 COMPARABLE = ("Cosine", "Dot", "Euclid")
+USUAL_EMBEDDERS = {3072: "text-embedding-3-large", 1536: "text-embedding-3-small"}
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
@@ -76,19 +77,7 @@ class Vectors:
     def space(self, collection: str) -> Space:
         """The vector of an existing collection that our embedder's can be compared with."""
         spaces, filled_by = self._layouts(collection) or ((), None)
-        size, name = self.embedder.dimensions, self.embedder.name
-        fitting = [space for space in spaces if space.size == size and space.distance in COMPARABLE]
-        if fitting and filled_by in (None, name):
-            return fitting[0]
-        held = " and ".join(
-            f"{space.size} dimensions" + f" ({space.distance})" * (space.size == size) for space in spaces
-        )
-        again = "run `rag-engine reindex --recreate`" if collection == MEMORY else "ingest it into a new collection"
-        raise EmbedderMismatch(
-            f"{collection} holds vectors of {filled_by or held or 'no dense kind'}, but the embedder is {name} "
-            f"({size} dimensions): set EMBED_MODEL to the model that filled it"
-            f"{' (text-embedding-3-large has 3072)' * any(space.size == 3072 for space in spaces)}, or {again}"
-        )
+        return fitting_space(collection, spaces, filled_by, self.embedder)
 
     def ensure(self, collection: str) -> Space:
         if not self.exists(collection):
@@ -138,5 +127,23 @@ class Vectors:
         if (spaces := self.index.spaces(collection)) is None:
             return None
         with self._db.read() as connection:
-            noted = sa.select(tables.collections.c.embedder).where(tables.collections.c.name == collection)
-            return spaces, connection.scalar(noted)
+            return spaces, noted_embedders(connection).get(collection)
+
+
+def noted_embedders(connection: sa.Connection) -> dict[str, str]:
+    return {row.name: row.embedder for row in connection.execute(tables.collections.select())}
+
+
+def fitting_space(collection: str, spaces: Sequence[Space], filled_by: str | None, embedder: MemoryEmbedder) -> Space:
+    size = embedder.dimensions
+    fitting = [space for space in spaces if space.size == size and space.distance in COMPARABLE]
+    if fitting and filled_by in (None, embedder.name):
+        return fitting[0]
+    held = filled_by or " and ".join(f"{space.size} dimensions ({space.distance})" for space in spaces)
+    guess = next((USUAL_EMBEDDERS[space.size] for space in spaces if space.size in USUAL_EMBEDDERS), None)
+    model = filled_by or "the model that filled it" + (f" (probably {guess})" if guess else "")
+    again = "run `rag-engine reindex --recreate`" if collection == MEMORY else "ingest it into a new collection"
+    raise EmbedderMismatch(
+        f"{collection} holds vectors of {held or 'no dense kind'}, but the embedder is {embedder.name} "
+        f"({size} dimensions): set EMBED_MODEL to {model}, or {again}"
+    )

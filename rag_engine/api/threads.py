@@ -1,0 +1,96 @@
+"""Threads and their transcripts. `user_id` is optional where a thread is named, and needed if two users share a name."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import StringConstraints
+
+from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody
+from rag_engine.engine import Engine
+from rag_engine.errors import NotFound
+from rag_engine.llm.chat import Json
+from rag_engine.scoping import ANON
+from rag_engine.storage.points import stamp
+from rag_engine.storage.selection import Selection
+from rag_engine.storage.threads import DEFAULT_TITLE, Thread
+
+router = APIRouter(tags=["threads"])
+
+Title = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2_000)]
+
+
+class NewThreadBody(ScopedBody):
+    title: Title | None = None
+
+
+class RenameBody(ScopedBody):
+    title: Title
+
+
+@router.post("/threads/new")
+def new_thread(body: NewThreadBody, engine: EngineDep, persona: PersonaQuery) -> Json:
+    return _summary(engine.stores.threads.create(body.scope(engine, persona), body.title, datetime.now(UTC)))
+
+
+@router.get("/threads/list/{user_id:path}")
+def list_threads(user_id: Id, engine: EngineDep, persona: PersonaQuery) -> list[Json]:
+    """Those of every persona, unless one is named."""
+    return [_summary(thread) for thread in engine.stores.threads.active(user_id or ANON, persona or None)]
+
+
+@router.get("/threads/{thread_id:path}/messages")
+def messages(thread_id: Id, engine: EngineDep, user_id: Id | None = None) -> list[Json]:
+    """A thread that does not exist yet has none: a front end may ask before its first message."""
+    thread = _find(engine, thread_id, user_id)
+    lines = engine.stores.transcript.lines(thread) if thread else []
+    return [{**vars(line), "created_at": stamp(line.created_at)} for line in lines]
+
+
+@router.post("/threads/{thread_id:path}/rename")
+def rename(thread_id: Id, body: RenameBody, engine: EngineDep, user_id: Id | None = None) -> Json:
+    thread, title = _existing(engine, thread_id, body, user_id), body.title or DEFAULT_TITLE
+    engine.stores.threads.change(thread, title=title, updated_at=datetime.now(UTC))
+    return {"status": "ok", "thread_id": thread.name, "title": title}
+
+
+@router.post("/threads/{thread_id:path}/archive")
+def archive(thread_id: Id, engine: EngineDep, body: ScopedBody | None = None, user_id: Id | None = None) -> Json:
+    thread = _existing(engine, thread_id, body, user_id)
+    engine.stores.threads.change(thread, archived=True)
+    return {"status": "ok", "thread_id": thread.name, "archived": True}
+
+
+@router.delete("/threads/{thread_id:path}")
+def delete_thread(thread_id: Id, engine: EngineDep, user_id: Id | None = None) -> Json:
+    """With its messages, memories, turns, traces and stances. Deleting it twice is no error."""
+    thread = _find(engine, thread_id, user_id)
+    # The gateway's threads have turns but no row, so only their user can be asked for them.
+    owner = thread.user_id if thread else user_id
+    if not (owner and thread_id):
+        return {"status": "ok", "thread_id": thread_id, "deleted": False, "warnings": []}
+    names = tuple({thread_id, thread.id, thread.name}) if thread else (thread_id,)
+    for name in names:
+        engine.personas.forget(owner, thread_id=name)
+    rows, warnings = engine.stores.erase(Selection(user_id=owner, thread_ids=names))
+    return {"status": "ok", "thread_id": thread_id, "deleted": any(rows.values()), "warnings": warnings}
+
+
+def _find(engine: Engine, thread_id: str, user_id: str | None) -> Thread | None:
+    return engine.stores.threads.find(thread_id, ANON if user_id == "" else user_id)
+
+
+def _existing(engine: Engine, thread_id: str, body: ScopedBody | None, user_id: str | None) -> Thread:
+    thread = _find(engine, thread_id, body.user_id if body and body.user_id is not None else user_id)
+    if thread is None:
+        raise NotFound(f"there is no thread {thread_id}")
+    return thread
+
+
+def _summary(thread: Thread) -> Json:
+    return {
+        "thread_id": thread.name,
+        "title": thread.title or DEFAULT_TITLE,
+        "updated_at": stamp(thread.updated_at or thread.created_at),
+        "persona_id": thread.persona_id,
+    }
