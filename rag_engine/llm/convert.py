@@ -13,11 +13,12 @@ from tokenizers import Tokenizer
 
 from rag_engine.llm.chat import Json
 
-FORMAT = "int8-v1"
+FORMAT = "int8-v2"
 """Part of the cache folder's name: change it when `convert` writes something else."""
 _REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _DTYPES = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
-_INT8_MAX = 127
+_WEIGHT_RANGE = 63
+"""Seven bits: on x86 without VNNI, pairs of full 8-bit products overflow, and the default model writes nonsense."""
 
 
 def is_complete(source: Path) -> bool:
@@ -84,7 +85,7 @@ def _floats(tensor: NDArray[Any]) -> NDArray[np.float32]:
 def _quantise(layer: Any, tensor: NDArray[Any]) -> None:
     """A matrix at a time, so the model is never in memory as floats."""
     weight = _floats(tensor)
-    layer.weight_scale = _INT8_MAX / np.maximum(np.abs(weight).max(axis=1), np.float32(1e-12))
+    layer.weight_scale = _WEIGHT_RANGE / np.maximum(np.abs(weight).max(axis=1), np.float32(1e-12))
     weight *= layer.weight_scale[:, None]
     layer.weight = np.rint(weight, out=weight).astype(np.int8)
 
