@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from rag_engine.engine import Engine
+from rag_engine.feedback_learning import learn_from_feedback
 from rag_engine.feedback_reader import Verdict, read_feedback, restyled
 from rag_engine.policy.schemas import Scope
 from rag_engine.storage.feedback import Rated, Signal
@@ -40,7 +41,7 @@ def give_feedback(engine: Engine, scope: Scope, thread_id: str, message: str, no
     memories = [memory for memory in found if isinstance(memory, Rated)]
     is_news, updated = _count(engine.stores, scope, turn, memories, verdict, now)
     if is_news:
-        engine.personas.learn_from_feedback(scope, turn, message, verdict.signal == "positive")
+        learn_from_feedback(engine, scope, turn, message, verdict.signal == "positive")
     return Outcome("ok" if memories else "no_memory_ids", verdict.signal, verdict.tag, updated)
 
 

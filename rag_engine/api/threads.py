@@ -1,4 +1,4 @@
-"""Threads and their transcripts. `user_id` is optional where a thread is named, and needed if two users share a name."""
+"""Threads and their transcripts. A named thread needs `user_id` only if two users share the name."""
 
 from datetime import UTC, datetime
 from typing import Annotated

@@ -42,7 +42,7 @@ def reindex_page(stores: Stores, cursor: Cursor) -> tuple[int, Cursor | None]:
             raise BadInput("cursor.after: not a value that this route gave")
         query = query.where(key > cursor.after)
     with stores.db.read() as connection:
-        owners = {point_id: user_id for point_id, user_id in connection.execute(query)}
+        owners = {row[0]: row.user_id for row in connection.execute(query)}
     if owners:
         with stores.db.indexing(filter(None, owners.values())):
             stores.indexer.sync(list(owners))

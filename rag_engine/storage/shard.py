@@ -120,7 +120,8 @@ class Shard:
     def _replace(self, build: Callable[[Path], edge.EdgeShard | None]) -> None:
         with self._replacing, self._failures():
             path = self._new_path()
-            self._missed = missed = []
+            missed: list[edge.UpdateOperation] = []
+            self._missed = missed
             try:
                 if (built := build(path)) is None:
                     return
