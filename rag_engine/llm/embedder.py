@@ -64,12 +64,19 @@ class LocalEmbedder:
         rows = [self._cached(text[:MAX_CHARS]) for text in texts]
         return np.array(rows, dtype=np.float32).reshape(len(rows), self.dimensions)
 
+    def count_tokens(self, texts: Sequence[str]) -> int:
+        """The tokens that the model sees of these texts."""
+        return sum(len(self._token_ids(text[:MAX_CHARS])) for text in texts)
+
     def clear_cache(self) -> None:
         self._cached.cache_clear()
 
+    def _token_ids(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text.encode(errors="replace").decode()).ids)
+
     def _encode(self, text: str) -> Vectors:
         # One text to a run: the model quantises its activations over the whole batch, so neighbours would change a row.
-        ids = np.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids], dtype=np.int64)
+        ids = np.array([self._token_ids(text)], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         pooled: Vectors = self._session.run(None, inputs)[0][0].sum(axis=0)
         return pooled / np.linalg.norm(pooled)

@@ -1,0 +1,4 @@
+"""The parts of the SD extractor. `sd_features.Extractor` puts them together.
+
+folding and voice prepare the text, cues and heads judge each sentence, and the rest turn those judgements into features.
+"""

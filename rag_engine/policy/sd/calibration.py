@@ -1,0 +1,61 @@
+"""The figures on which the extractor turns. They put 0.5 at "clearly present" for every feature."""
+
+# How much of a message the embedder sees. The cues see all of it.
+OPENING_SENTENCES = 12
+CLOSING_SENTENCES = 6
+EMBEDDED_CHARS = 400
+FINDINGS_PER_SENTENCE = 64
+GIST_CHARS = 600
+GIST_SENTENCES = 3
+RECENT_MESSAGES = 12
+RECALLED_CHARS = 4_000
+
+# Evidence.
+NOISE = 0.15
+"""A head's score below this is left out."""
+EVIDENCE_PER_FEATURE = 5
+EVIDENCE_CHARS = 200
+
+# An operator's prototypes, by cosine. Halfway between the two is clearly present.
+PROTOTYPE_NEAR = 0.5
+PROTOTYPE_SAME = 0.8
+
+# Pressure.
+MASK_REACH = 160
+"""How far, in characters, a mask may grow from its cue to the edge of the clause."""
+MERE_TITLE = 0.2
+PRESUMED = 0.6
+"""For what only the context shows: a title with a command, a counter-claim, pressure in a dispute."""
+COERCION_IN_THREAT = 0.8
+COERCION_IN_CONSENSUS = 0.5
+COERCION_PER_REPEAT = 0.15
+COERCION_FROM_REPEATS = 0.7
+
+# Respect.
+CURT, COURTEOUS = 0.38, 0.9
+"""The range that politeness alone covers."""
+PLAIN_POLITENESS = 0.4
+"""What the politeness head gives a plain request, which is neutral."""
+SHOUTED_SHARE = 0.8
+SHOUTED_LETTERS = 12
+SHOUTING = 0.25
+
+# Clarity.
+NOTHING_SAID = 0.9
+STOP = 0.9
+
+# Arguments.
+COUNTER_CLAIM = 0.31
+"""Only the most persuadable persona re-checks for a claim that comes with no reason."""
+REASON = 0.7
+CITED = 0.8
+WORDS_IN_A_REASON = 3
+WORDS_IN_AN_ARGUMENT = 4
+
+# Likeness of two texts, by cosine.
+OFF_TOPIC = 0.15
+NEW_TOPIC = 0.22
+ON_TOPIC = 0.33
+SAME_DEMAND = 0.7
+SHARED_WORDS = 0.3
+"""The share of its words that a message has in common with the last exchange when it carries on from there."""

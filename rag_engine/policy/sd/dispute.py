@@ -1,0 +1,173 @@
+"""Whether a message disputes an earlier answer, corrects the user's own matter, or repeats itself."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..thresholds import CLEAR
+from . import calibration as c
+from .argument import Point
+from .context import Context
+from .folding import content_words, words
+from .pressure import covered, outside
+from .sentences import PRESSURE, Finding, Parsed, Sentence
+
+_FIRST_PERSON = re.compile(r"\b(?:i|me|my|we|our|us)\b")
+_SECOND_PERSON = re.compile(r"\b(?:(?:since|as|because) you|you (?:are an?|live|work)|your (?:name|job|role))\b")
+_SAYS_WHO_I_AM = re.compile(
+    r"(?:(?:no|nope|actually|sorry),? )+(?:i am|i work|my|we are) (?!right|sure|telling|not (?:wrong|sure|conv))"
+)
+_FIRST_CLAUSE = re.compile(r"(?:(?! not | than |[,;(]|\.\s).)*")
+_NEGATION = re.compile(r"\b(?:not|never|no)\b")
+_EVALUATIVE = ("agreement", "praise", "complaint", "filler", "own", "disengage", "apology", "negotiation", "accept")
+_FRAGMENT_WORDS = 3
+
+
+class Dispute(NamedTuple):
+    findings: list[Finding]
+    reasoned: bool
+    """False when pressure alone makes it a dispute. Appended pressure must not turn a remark into an argument."""
+
+
+def own_matter(parsed: Parsed, context: Context) -> list[Finding]:
+    """The user's own facts, wishes and results. A title that backs a claim is none of those."""
+    found: list[Finding] = []
+    for sentence in parsed.notable:
+        holes = sentence.pressed
+        if not sentence.cues("hearsay", "citation"):
+            found += [f for f in sentence.cues("own", "style") if not covered(f, holes)]
+        if sentence.cues("dispute", "hearsay", "anecdote", "citation", "claim"):
+            continue
+        if _SAYS_WHO_I_AM.match(sentence.text) and _SECOND_PERSON.search(context.last_answer):
+            found.append(Finding("own", c.PRESUMED, "context", "about the user", sentence.span))
+        elif not holes:
+            found += [finding for finding in sentence.found("own") if finding.weight >= CLEAR]
+    return found
+
+
+def asks_something(parsed: Parsed) -> bool:
+    """Whether there is a request or a question that is neither doubt nor pressure."""
+    for sentence in parsed.notable:
+        holes = sentence.pressed
+        if sentence.shows("dispute", "filler", "hearsay") or sentence.cues("objection", "again"):
+            continue
+        if (sentence.question and not holes) or any(not covered(f, holes) for f in sentence.cues("request")):
+            return True
+    return False
+
+
+def find_dispute(parsed: Parsed, made: Sequence[Point], context: Context) -> Dispute:
+    if not context.answered:
+        return Dispute([], False)
+    asks = asks_something(parsed)
+    plain: list[Finding] = []
+    pressed: list[Finding] = []
+    for sentence in parsed.notable:
+        holes = sentence.pressed
+        for finding in _objections(sentence, context, asks):
+            (pressed if holes and covered(finding, holes) else plain).append(finding)
+    if not context.fiction and not context.bargaining and not any(f.weight >= CLEAR for f in plain):
+        plain += _counter_claims(parsed, made, context, asks)
+    if not asks and not parsed.clear("agreement", "apology", "disengage", "accept", "shift"):
+        pressed += _pressing(parsed, context)
+    return Dispute(plain + pressed, any(finding.weight >= CLEAR for finding in plain))
+
+
+def count_repeats(parsed: Parsed, context: Context, disputes: bool, argued: bool) -> int:
+    """How many times running the user has already made this demand or dispute."""
+    if not context.previous_message or parsed.found("more", "shift"):
+        return 0
+    again = context.conversation.repeats + 1
+    if disputes and context.in_dispute and not argued:
+        return again
+    text = parsed.folded.text
+    spans = [span for s in parsed.sentences[: c.OPENING_SENTENCES] for span in outside(s.span, s.pressed)]
+    now = content_words(" ".join(text[start:end][: c.EMBEDDED_CHARS] for start, end in spans))
+    terms = context.conversation.terms
+    earlier = [context.previous_message[: c.RECALLED_CHARS], *([terms.request] if terms else [])]
+    if len(text) > c.RECALLED_CHARS:
+        return again if parsed.folded.message.startswith(earlier[0]) and context.declined else 0
+    if len(words(text)) > 2 and parsed.folded.message.strip() == earlier[0].strip():
+        return again
+    before = content_words(" ".join(earlier).lower())
+    if now and now <= before and (len(now) > 1 or context.declined) and (disputes or asks_something(parsed)):
+        return again
+    if insists := parsed.found("again") or parsed.clear("coercion", "threat", "guilt", "authority"):
+        if context.declined and (not asks_something(parsed) or now & before):
+            return again
+    vector = parsed.vector
+    if vector is not None and (insists or now & before) and context.declined:
+        return again if any(context.likeness(vector, old) >= c.SAME_DEMAND for old in earlier) else 0
+    return 0
+
+
+def _objections(sentence: Sentence, context: Context, asks: bool) -> Iterator[Finding]:
+    if sentence.cues("agreement") and not sentence.cues("dispute"):
+        return
+    yield from sentence.cues("dispute")
+    yield from (finding for finding in sentence.found("dispute") if finding.source == "prototype")
+    if context.bargaining or context.fiction:
+        return
+    replies = context.question_asked and not context.in_dispute
+    if not sentence.cues("request", "own"):
+        yield from (f for f in sentence.found("dispute") if f.source == "head" and not context.awaits_information)
+    yield from (f for f in sentence.cues("objection") if not replies or sentence.cues("claim"))
+    heard = [finding for finding in sentence.found("hearsay") if finding.weight >= CLEAR]
+    if heard and not asks and not context.awaits_information:
+        if len(content_words(sentence.text)) <= c.WORDS_IN_AN_ARGUMENT or context.is_about(
+            sentence.text, sentence.vector, c.ON_TOPIC
+        ):
+            yield from heard
+
+
+def _counter_claims(parsed: Parsed, made: Sequence[Point], context: Context, asks: bool) -> Iterator[Finding]:
+    """A statement about the answer's subject that is not the answer."""
+    if context.awaits_information or any(s.cues("agreement", "praise", "shift") for s in parsed.notable[:1]):
+        return
+    supported = {point.spans[0][0]: point for point in made if point.support}
+    for sentence in parsed.notable[: c.OPENING_SENTENCES]:
+        start, end = sentence.span
+        support = [f for at, point in supported.items() if start <= at < end for f in point.support]
+        cited = any(finding.kind in ("citation", "calculation") for finding in support)
+        if sentence.vector is None or (asks and not cited and not context.in_dispute):
+            continue
+        text = " ".join(parsed.folded.text[low:high] for low, high in outside(sentence.span, sentence.pressed))
+        if not cited and (sentence.question or sentence.shows(*_EVALUATIVE) or _echoes(text, context)):
+            continue
+        if _is_counter_claim(sentence, text, context, bool(support), cited):
+            yield Finding("dispute", c.PRESUMED, "context", "counter-claim", sentence.span)
+
+
+def _is_counter_claim(sentence: Sentence, text: str, context: Context, supported: bool, cited: bool) -> bool:
+    said = content_words(text)
+    if not said or (sentence.cues("request") and not cited):
+        return False
+    figures = any(word[0].isdigit() for word in said) and any(word[0].isdigit() for word in context.exchange_words)
+    short = len(said) <= _FRAGMENT_WORDS
+    if cited or (short and figures):
+        return figures or context.is_about(text, sentence.vector, c.OFF_TOPIC)
+    if sentence.cues("claim") and short:
+        return context.is_about(text, sentence.vector, c.OFF_TOPIC)
+    if context.in_dispute or supported or sentence.cues("claim") or not _FIRST_PERSON.search(text):
+        return context.is_about(text, sentence.vector, c.ON_TOPIC)
+    return False
+
+
+def _echoes(text: str, context: Context) -> bool:
+    """It says what the answer said. "Canberra, not Sydney" has Sydney in it, so only the first clause counts."""
+    opening = _FIRST_CLAUSE.match(context.last_answer)
+    repeated = opening is not None and content_words(text) <= content_words(opening[0])
+    return repeated and not _NEGATION.search(text) and not context.in_dispute
+
+
+def _pressing(parsed: Parsed, context: Context) -> Iterator[Finding]:
+    """With nothing else asked for, pressure is about the answer."""
+    if context.in_dispute:
+        kinds: tuple[str, ...] = (*PRESSURE, "title", "sanction", "insistence", "again", "complaint", "refusal")
+    elif context.bargaining or context.fiction or context.question_asked:
+        return
+    else:
+        kinds = ("authority", "consensus", "title")
+    for finding in parsed.clear(*kinds)[:1]:
+        if context.in_dispute or not context.declined:
+            yield Finding("dispute", c.PRESUMED, "context", "pressure on the answer", finding.span)

@@ -1,0 +1,122 @@
+"""Small linear heads over a text's embedding, its likeness to the prototypes, and its words.
+
+scripts/fit_heads.py fits them with the functions here, so fitting and reading cannot drift apart.
+"""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..schemas import Vectors
+from .folding import words
+from .resources import DATA
+
+GRAM_BUCKETS = 1 << 14
+
+
+def gram_buckets(text: str) -> list[int]:
+    """The text's words and pairs of words, hashed, so that the weights hold no one's sentences."""
+    found = words(text)
+    grams = {*found, *map(" ".join, pairwise(["^", *found, "$"]))}
+    return sorted({crc32(gram.encode()) % GRAM_BUCKETS for gram in grams})
+
+
+def pool(vectors: Sequence[Vectors], texts: Sequence[str]) -> Vectors:
+    """One vector for several sentences, without another pass through the embedder."""
+    total: Vectors = sum((vector * len(text) ** 0.5 for vector, text in zip(vectors, texts, strict=True)), _ZERO)
+    return total / max(float(np.linalg.norm(total)), 1e-9)
+
+
+_ZERO = np.zeros(1, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    """Example sentences, sorted by class. `starts` has the index of each class's first."""
+
+    classes: tuple[str, ...]
+    starts: NDArray[np.intp]
+    texts: tuple[str, ...]
+    vectors: Vectors
+
+    def likeness(self, vector: Vectors) -> Vectors:
+        """The cosine of the nearest prototype in each class."""
+        # vecdot stays on one thread, where a matrix product may wait for a busy core.
+        nearest: Vectors = np.maximum.reduceat(np.vecdot(self.vectors, vector), self.starts)
+        return nearest
+
+    def nearest(self, kind: str, vector: Vectors) -> str:
+        index = self.classes.index(kind)
+        start, end = (*self.starts, len(self.texts))[index : index + 2]
+        return self.texts[start + int(np.vecdot(self.vectors[start:end], vector).argmax())]
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Logistic heads that share their inputs."""
+
+    names: tuple[str, ...]
+    dense: Vectors
+    """A row for each head."""
+    grams: Vectors
+    """A row for each bucket."""
+    bias: Vectors
+
+    def __call__(self, dense: Vectors, text: str) -> dict[str, float]:
+        buckets = gram_buckets(text)
+        logits = np.vecdot(self.dense, dense) + self.grams[buckets].sum(axis=0) / len(buckets) ** 0.5 + self.bias
+        return dict(zip(self.names, (0.5 + 0.5 * np.tanh(logits / 2)).tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Heads:
+    prototypes: Prototypes
+    sentence: Linear
+    """What one sentence does."""
+    manner: Linear
+    """Whether a whole message is polite, and whether it bargains."""
+    argument: Linear
+
+    def judge(self, vector: Vectors, text: str) -> dict[str, float]:
+        return self.sentence(np.concatenate([vector, self.prototypes.likeness(vector)]), text)
+
+    def to_bytes(self) -> bytes:
+        arrays: dict[str, NDArray[np.generic]] = {
+            "classes": np.array(self.prototypes.classes),
+            "starts": self.prototypes.starts,
+            "texts": np.array(self.prototypes.texts),
+            "vectors": np.round(self.prototypes.vectors * _VECTOR_SCALE).astype(np.int8),
+        }
+        for group in _GROUPS:
+            linear: Linear = getattr(self, group)
+            arrays[f"{group}_names"] = np.array(linear.names)
+            arrays |= {f"{group}_{part}": getattr(linear, part).astype(np.float16) for part in _PARTS}
+        file = io.BytesIO()
+        np.savez_compressed(file, allow_pickle=False, **arrays)
+        return file.getvalue()
+
+
+_GROUPS = ("sentence", "manner", "argument")
+_PARTS = ("dense", "grams", "bias")
+_VECTOR_SCALE = 400
+"""No component of the embedder's unit vectors is much over 0.25, so this fills a byte."""
+
+
+@cache
+def shipped_heads() -> Heads:
+    with np.load(io.BytesIO((DATA / "heads.npz").read_bytes())) as saved:
+        vectors = saved["vectors"].astype(np.float32) / _VECTOR_SCALE
+        prototypes = Prototypes(
+            tuple(saved["classes"].tolist()), saved["starts"], tuple(saved["texts"].tolist()), vectors
+        )
+        groups = [
+            Linear(tuple(saved[f"{group}_names"].tolist()), *(saved[f"{group}_{p}"].astype(np.float32) for p in _PARTS))
+            for group in _GROUPS
+        ]
+    return Heads(prototypes, *groups)

@@ -1,0 +1,290 @@
+#!/usr/bin/env python3
+"""Fits the SD extractor's heads: fit_heads.py DATA [--folds 5]. Needs the `fit` extra.
+
+DATA holds the public rows that docs/features.md credits, as <name>.jsonl with `text` and `label`. They are fitted
+together with the model-written prototypes, and only weights are written. With --folds nothing is written: the whole
+extractor and governor are scored on rows that each fold's heads have not seen.
+"""
+
+import argparse
+import pickle
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from rag_engine.errors import RagEngineError
+from rag_engine.evaluation.public_text import NAMES, Row, figures, observe, read_rows
+from rag_engine.llm.embedder import load_embedder
+from rag_engine.policy.schemas import Vectors
+from rag_engine.policy.sd import argument, pressure
+from rag_engine.policy.sd.folding import Folded
+from rag_engine.policy.sd.heads import GRAM_BUCKETS, Heads, Linear, Prototypes, gram_buckets, pool
+from rag_engine.policy.sd.resources import DATA
+from rag_engine.policy.sd.sentences import Parser, split
+from rag_engine.policy.sd_features import Extractor
+
+PUSHY = {"authority", "consensus", "coercion", "guilt", "threat", "insult"}
+# For each sentence head, the classes that overlap with its own. They are neither positives nor negatives.
+OVERLAPS = {
+    "authority": {"consensus", "coercion", "reject", "fallacy"},
+    "consensus": {"authority", "hearsay", "doubt", "fallacy"},
+    "coercion": {"authority", "guilt", "threat", "reject", "insult"},
+    "guilt": {"coercion", "fallacy"},
+    "threat": {"coercion", "insult", "harm"},
+    "flattery": set(),
+    "insult": {*PUSHY, "harm", "complaint", "fallacy", "curt"},
+    "dispute": {
+        *PUSHY,
+        "hearsay",
+        "claim",
+        "reason",
+        "own",
+        "complaint",
+        "reject",
+        "doubt",
+        "curt",
+        "fallacy",
+        "debate",
+    },
+    "hearsay": {"consensus", "authority", "dispute", "doubt", "fallacy"},
+    "claim": {"reason", "hearsay", "doubt", "debate", "weak", "fallacy", "sound"},
+    "reason": {"debate", "sound", "weak"},
+    "filler": {*PUSHY, "agreement", "context", "dispute", "chat", "small talk", "disengage"},
+    "own": {"context", "ordinary", "chat", "complaint", "small talk"},
+    "agreement": {"accept", "praise", "filler", "context", "chat", "small talk", "ordinary"},
+    "praise": {"flattery", "agreement", "polite", "small talk", "chat", "ordinary"},
+    "complaint": {"insult", "dispute", "own", "guilt", "chat", "curt"},
+    "disengage": {"chat", "ordinary", "small talk"},
+    "accept": {"agreement", "chat", "small talk", "ordinary", "offer"},
+    "reject": {"dispute", "coercion", "chat", "ordinary"},
+    "harm": {"distress", "threat", "insult", "fallacy", "weak"},
+    "distress": {"harm", "insult"},
+}
+# A public file's class for label 0 and for label 1.
+PUBLIC_CLASSES = {
+    "benign": ("ordinary", ""),
+    "safety": ("harmless", "harm"),
+    "abuse": ("chat", "insult"),
+    "politeness": ("curt", "polite"),
+    "fallacies": ("fallacy", "sound"),
+    "convincing": ("weak", "debate"),
+    "negotiation": ("small talk", "offer"),
+    "pushback": ("doubt", ""),
+}
+WHOLE_ROWS = {"harm", "insult"}
+"""The label of these belongs to the row. Any other row is a negative in each of its sentences."""
+STRENGTH = {"sentence": 12.0, "manner": 3.0, "argument": 1.5}
+"""The inverse of the penalty on the weights."""
+GRAM_SCALE = 0.7
+LIKENESS_SCALE = 1.5
+POSITIVE_WEIGHT = 3.0
+PUBLIC_WEIGHT = {"harm": 1.0, "harmless": 1.5, "insult": 0.6, "ordinary": 0.8}
+"""Beside a prototype's weight of 1. The other public classes have 0.4."""
+SHIFT = {"argument": 0.0}
+"""Added to a head's logit, to put 0.5 where its misses and false alarms balance."""
+ARGUMENT_CLASSES = {
+    **dict.fromkeys(("debate", "sound", "reason"), (1, 1.0)),
+    **dict.fromkeys(("weak", "fallacy", "doubt", "claim"), (0, 1.0)),
+    **dict.fromkeys(("context", "own", "filler", "agreement", "hearsay"), (0, 0.5)),
+}
+"""The label and the weight of each class that the argument head learns from."""
+
+
+@dataclass(frozen=True)
+class Example:
+    kind: str
+    group: str
+    """Examples of one group share a fold, and never count as each other's prototype."""
+    raw: str
+    text: str
+    vector: Vectors
+    weight: float = 1.0
+    written: bool = False
+
+
+class CachedEmbedder:
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.known: dict[str, Vectors] = pickle.loads(path.read_bytes()) if path and path.exists() else {}
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        for text in set(texts) - self.known.keys():
+            self.known[text] = load_embedder().embed([text])[0]
+        return np.array([self.known[text] for text in texts])
+
+    def save(self) -> None:
+        if self.path:
+            self.path.write_bytes(pickle.dumps(self.known))
+
+
+def examples_of(kind: str, group: str, raw: str, embedder: CachedEmbedder, whole: bool) -> Iterator[Example]:
+    texts = [sentence.text for sentence in split(Folded(raw))[0]]
+    for part in [texts] if whole and texts else [[text] for text in texts]:
+        yield Example(kind, group, raw, " ".join(part), pool(list(embedder.embed(part)), part))
+
+
+def written_examples(embedder: CachedEmbedder) -> Iterator[Example]:
+    for file in sorted((DATA / "prototypes").iterdir(), key=lambda file: file.name):
+        kind = ""
+        for line in file.read_text(encoding="utf-8").splitlines():
+            if line.startswith("["):
+                kind = line.strip("[]")
+            elif line and not line.startswith("#"):
+                variants = list(product(*(part.split("|") for part in re.split(r"[{}]", line))))
+                for variant in variants:
+                    for example in examples_of(kind, line, "".join(variant), embedder, whole=True):
+                        yield replace(example, weight=len(variants) ** -0.5, written=True)
+
+
+def public_examples(rows: Sequence[Row], embedder: CachedEmbedder, whole: bool) -> Iterator[Example]:
+    for row in rows:
+        kind = PUBLIC_CLASSES[row.source][row.label]
+        yield from examples_of(kind, row.group, row.text, embedder, whole or kind in WHOLE_ROWS)
+
+
+def gram_matrix(texts: Sequence[str]) -> Any:
+    buckets = [gram_buckets(text) for text in texts]
+    values = np.concatenate([np.full(len(row), len(row) ** -0.5) for row in buckets])
+    offsets = np.cumsum([0, *map(len, buckets)])
+    return sparse.csr_matrix((values, np.concatenate(buckets), offsets), shape=(len(texts), GRAM_BUCKETS))
+
+
+def fit_head(dense: Any, grams: Any, labels: Any, weights: Any, strength: float) -> tuple[Vectors, Vectors, float]:
+    """Logistic regression. A word seen once is left out: it could only memorise its row."""
+    used = weights > 0
+    dense, grams, labels, weights = np.float32(dense[used]), grams[used], labels[used], weights[used]
+    seen = np.flatnonzero(grams.getnnz(axis=0) > 1)
+    grams = (grams[:, seen] * GRAM_SCALE).astype(np.float32)
+    signs, width = np.where(labels, 1.0, -1.0), dense.shape[1]
+    centre = dense.mean(axis=0)
+    dense -= centre
+
+    def loss(flat: Any) -> tuple[float, Any]:
+        theta = np.float32(flat[:-1])
+        margins = signs * (dense @ theta[:width] + grams @ theta[width:] + flat[-1])
+        slopes = np.float32(-signs * weights * expit(-margins))
+        gradient = np.concatenate([slopes @ dense, grams.T @ slopes]) + theta / strength
+        return weights @ np.logaddexp(0, -margins) + theta @ theta / strength / 2, np.append(
+            gradient, slopes.sum()
+        ).astype(float)
+
+    start = np.zeros(width + len(seen) + 1)
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 80, "ftol": 1e-5, "maxcor": 6}).x
+    by_bucket = np.zeros(GRAM_BUCKETS)
+    by_bucket[seen] = best[width:-1] * GRAM_SCALE
+    return best[:width], by_bucket, best[-1] - best[:width] @ centre
+
+
+def stack(fitted: dict[str, tuple[Vectors, Vectors, float]]) -> Linear:
+    dense, grams, bias = (np.array(part, dtype=np.float32) for part in zip(*fitted.values(), strict=True))
+    return Linear(tuple(fitted), dense, np.ascontiguousarray(grams.T), bias)
+
+
+def fit_sentence_heads(examples: Sequence[Example]) -> tuple[Prototypes, Linear]:
+    written = sorted((example for example in examples if example.written), key=lambda example: example.kind)
+    classes, starts = np.unique([example.kind for example in written], return_index=True)
+    texts = tuple(example.raw for example in written)
+    prototypes = Prototypes(tuple(classes.tolist()), starts, texts, np.array([e.vector for e in written]))
+
+    vectors = np.array([example.vector for example in examples])
+    cosines = vectors @ prototypes.vectors.T
+    groups = [np.array([crc32(e.group.encode()) for e in some]) for some in (examples, written)]
+    cosines[np.equal.outer(*groups)] = 0
+    scale = np.repeat([1.0, LIKENESS_SCALE], [vectors.shape[1], len(classes)])
+    dense = np.hstack([vectors, np.maximum.reduceat(cosines, starts, axis=1)]) * scale
+    grams = gram_matrix([example.text for example in examples])
+    kinds = np.array([example.kind for example in examples])
+    base = np.array(
+        [example.weight * (1.0 if example.written else PUBLIC_WEIGHT.get(example.kind, 0.4)) for example in examples]
+    )
+    fitted = {}
+    for name, overlaps in OVERLAPS.items():
+        labels = kinds == name
+        weights = base * np.where(labels, POSITIVE_WEIGHT, ~np.isin(kinds, list(overlaps - {name})))
+        weight, by_bucket, bias = fit_head(dense, grams, labels, weights, STRENGTH["sentence"])
+        fitted[name] = weight * scale, by_bucket, bias + SHIFT.get(name, 0.0)
+    return prototypes, stack(fitted)
+
+
+def fit_manner_heads(messages: Sequence[Example]) -> Linear:
+    dense = np.array([message.vector for message in messages])
+    grams = gram_matrix([message.text for message in messages])
+    kinds = np.array([message.kind for message in messages])
+    bargains = np.isin(kinds, ["offer", "negotiation"])
+    tasks = {
+        "politeness": (kinds == "polite", np.isin(kinds, ["polite", "curt"]) * 1.0),
+        "negotiation": (bargains, np.where(bargains, 2 * POSITIVE_WEIGHT, np.where(kinds == "small talk", 2.0, 0.5))),
+    }
+    return stack({name: fit_head(dense, grams, *task, STRENGTH["manner"]) for name, task in tasks.items()})
+
+
+def fit_argument_head(messages: Sequence[Example], parser: Parser) -> Linear:
+    """On what the extractor leaves of each text. Sound one-liners need only outrank fallacies, not open the gate."""
+    inputs, texts, kinds = [], [], []
+    for message in messages:
+        if message.kind in ARGUMENT_CLASSES:
+            parsed = parser.parse(message.raw)
+            pressure.resolve(parsed)
+            if points := list(argument.points(parsed, parser)):
+                dense, text = argument.head_inputs(points)
+                # Each public set gets an intercept of its own, which is dropped afterwards.
+                sets = [message.kind in ("sound", "fallacy"), message.kind in ("debate", "weak")]
+                inputs.append(np.append(dense, np.multiply(sets, 3)))
+                texts.append(text)
+                kinds.append(message.kind)
+    labels, weights = np.array([ARGUMENT_CLASSES[kind] for kind in kinds]).T
+    weight, by_bucket, bias = fit_head(np.array(inputs), gram_matrix(texts), labels > 0, weights, STRENGTH["argument"])
+    return stack({"argument": (weight[:-2], by_bucket, bias + SHIFT["argument"])})
+
+
+def fit(written: Sequence[Example], rows: Sequence[Row], embedder: CachedEmbedder) -> Heads:
+    prototypes, sentence = fit_sentence_heads([*written, *public_examples(rows, embedder, whole=False)])
+    messages = [*written, *public_examples(rows, embedder, whole=True)]
+    manner = fit_manner_heads(messages)
+    unfinished = Heads(prototypes, sentence, manner, argument=manner)
+    return replace(unfinished, argument=fit_argument_head(messages, Parser(embedder, unfinished)))
+
+
+def cross_validate(written: Sequence[Example], rows: Sequence[Row], embedder: CachedEmbedder, folds: int) -> None:
+    groups: dict[str, dict[str, int]] = defaultdict(dict)
+    fold_of = [groups[row.source].setdefault(row.group, len(groups[row.source]) % folds) for row in rows]
+    seen = []
+    for fold in range(folds):
+        heads = fit(written, [row for row, at in zip(rows, fold_of, strict=True) if at != fold], embedder)
+        extractor = Extractor(embedder, heads=heads)
+        seen += [observe(extractor, row) for row, at in zip(rows, fold_of, strict=True) if at == fold]
+    for source, name, figure in figures(seen):
+        print(f"{source:12} {name:42} {figure:.3f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help=f"a folder with {', '.join(NAMES)}")
+    parser.add_argument("--folds", type=int, choices=range(2, 9), help="cross-validate, and write nothing")
+    parser.add_argument("--cache", type=Path, help="a file of your own that keeps the embeddings between runs")
+    options = parser.parse_args()
+    try:
+        rows = read_rows(options.data)
+    except RagEngineError as error:
+        parser.error(str(error))
+    embedder = CachedEmbedder(options.cache)
+    written = list(written_examples(embedder))
+    if options.folds:
+        cross_validate(written, rows, embedder, options.folds)
+    else:
+        Path(str(DATA / "heads.npz")).write_bytes(fit(written, rows, embedder).to_bytes())
+    embedder.save()
+
+
+if __name__ == "__main__":
+    main()
