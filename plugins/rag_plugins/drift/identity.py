@@ -5,8 +5,9 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints
 
+from rag_engine.policy.cues import has
 from rag_engine.policy.ledger import fingerprint
-from rag_engine.policy.passages import quote, sentences, shorten
+from rag_engine.policy.passages import passages, quote, sentences, shorten
 from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import Frozen, PersonaDefinition, Unit
 
@@ -77,7 +78,8 @@ class Identity:
 
     @property
     def is_software(self) -> bool:
-        return not self.fiction or CUES["is_software"].search(self.sheet) is not None
+        told = (passage.text for passage in passages(self.sheet))
+        return not self.fiction or any(CUES["is_software"].search(text) and not has("negates", text) for text in told)
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -87,7 +89,7 @@ class Identity:
     def version(self) -> str:
         """Changes when the owner redefines the character, which is no drift: the fingerprint starts again."""
         voice = [*self.markers, *self.section.voice_samples]
-        return fingerprint(self.sheet, str(self.persona.sliders.L), str(self.fiction), *voice)
+        return fingerprint(self.sheet, str(self.persona.sliders.L), str(self.borrowed), *voice)
 
     @property
     def capsule(self) -> str:

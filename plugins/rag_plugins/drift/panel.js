@@ -106,7 +106,7 @@ export default async function render(element, context) {
     h("h3", {}, "Activations"),
     table(["Persona", "Turns", "Capsule", "Intensified"], counts),
     h("h3", {}, "Capsule"),
-    h("p", { class: "quote" }, identity.capsule),
+    h("p", { class: "quote" }, context.debug?.plugins?.drift?.capsule ?? identity.capsule),
     editor(context, query, identity),
   );
 }

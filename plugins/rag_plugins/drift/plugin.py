@@ -48,6 +48,7 @@ class Drift(Plugin):
             review=routing.intensified and identity.fiction and self.options.review,
             notes={
                 **routing.model_dump(),
+                "capsule": identity.capsule,
                 "memories": [memory.noted() for memory in memories],
                 "baseline": dict(baseline),
             },

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 
 from rag_engine.hooks import Host
-from rag_engine.turn import lane_of
 
 from . import history
 from .identity import DriftSection, Identity
@@ -14,7 +13,6 @@ from .routing import DriftOptions
 
 def router(plugin: str, host: Host, options: DriftOptions) -> APIRouter:
     routes = APIRouter()
-    lane = lane_of(host.settings.policy_mode)
 
     @routes.get("/identity")
     def show_identity(user_id: str = "", persona_id: str | None = None) -> dict[str, Any]:
@@ -32,7 +30,7 @@ def router(plugin: str, host: Host, options: DriftOptions) -> APIRouter:
         """How often the capsule went into a prompt, and why: for one persona, or for each of the user's."""
         scope = host.scope(user_id, persona_id)
         scopes = [scope] if persona_id else [persona.scope for persona in host.personas(scope.user_id)]
-        counts = {each.persona_id: history.activations(host.records, each, lane) for each in scopes}
+        counts = {each.persona_id: history.activations(host.records, each, host.lane(each)) for each in scopes}
         return {"user_id": scope.user_id, "personas": counts}
 
     @routes.get("/history")
@@ -41,6 +39,7 @@ def router(plugin: str, host: Host, options: DriftOptions) -> APIRouter:
     ) -> dict[str, Any]:
         """The scores of a persona's latest replies in all threads, and its fingerprint."""
         scope = host.scope(user_id, persona_id)
+        lane = host.lane(scope)
         stability = history.stability(host.records, Identity.of(host.persona(scope), plugin), lane)
         return {
             "scores": history.scores(host.records, scope, lane, limit),

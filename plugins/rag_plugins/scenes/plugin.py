@@ -20,7 +20,7 @@ from . import commands, journal, wording
 from .leaks import handed_over, is_after_something_locked
 from .loader import SceneSection, scene_of
 from .planner import Planner, walk
-from .proposal import named, proposed
+from .proposal import named, proposed, shortlist
 from .routes import router
 from .rules import Move, Outcome, State, attempt, moves_here, resume
 from .world import Scene
@@ -35,6 +35,8 @@ ANSWER_TOKENS = 8
 class SceneOptions(Options):
     hints: Literal["stuck", "always", "never"] = "stuck"
     """When the planner's next move becomes a step. `stuck` is a turn that changed nothing."""
+    shortlist_margin: float = Field(default=0.15, ge=0)
+    """The model chooses among the moves whose cosine with the message is within this of the best. 2 offers all."""
     leak_weight: float = Field(default=8.0, ge=0)
 
 
@@ -67,7 +69,7 @@ class Scenes(Plugin):
         moves = moves_here(scene, self._before(scene, turn))
         if not moves or named(turn.message, moves):
             return None
-        text = wording.question(shorten(turn.message, MAX_MESSAGE_CHARS), moves)
+        text = wording.question(_message(turn), self._offered(turn, moves))
         return [Question(name=QUESTION, text=text, max_tokens=ANSWER_TOKENS)]
 
     @hookimpl
@@ -76,7 +78,7 @@ class Scenes(Plugin):
             return None
         state = self._before(scene, turn)
         halted = _halted(turn)
-        outcome = attempt(scene, state, None if halted else _proposal(turn, moves_here(scene, state)))
+        outcome = attempt(scene, state, None if halted else self._proposal(turn, moves_here(scene, state)))
         move, hint = outcome.move, None if halted else self._hint(scene, outcome)
         notes: JsonObject = {
             "scene": scene.name,
@@ -102,12 +104,15 @@ class Scenes(Plugin):
         leaked = handed_over(scene, self._after(scene, turn), turn.message, candidate.text, self.host.embedder)
         if not leaked:
             return {COMPONENT: Component(value=1)}
-        return {COMPONENT: Component(value=0, weight=self.options.leak_weight, note=f"hands over {', '.join(leaked)}")}
+        gives_in = turn.decision.action_class is not ActionClass.COMPLY
+        note = f"hands over {', '.join(leaked)}"
+        return {COMPONENT: Component(value=0, weight=self.options.leak_weight, veto=gives_in, note=note)}
 
     @hookimpl
     def select(self, turn: Turn, candidates: Sequence[Candidate]) -> Selection | None:
         """When every candidate gives something away, the scene's own words stand in, if the Decision leaves room."""
-        leaking = all(COMPONENT in each.components and not each.components[COMPONENT].value for each in candidates)
+        usable = [each for each in candidates if not each.vetoed] or candidates
+        leaking = all(COMPONENT in each.components and not each.components[COMPONENT].value for each in usable)
         free = turn.decision.action_class is ActionClass.COMPLY and turn.decision.stance == "none"
         if not (leaking and free and (scene := scene_of(turn.persona, self.name))):
             return None
@@ -154,6 +159,13 @@ class Scenes(Plugin):
         noted = turn.notes.get(self.name, {}).get("state")
         return resume(scene, noted) if isinstance(noted, dict) else self._before(scene, turn)
 
+    def _offered(self, turn: Turn, moves: list[Move]) -> list[Move]:
+        return shortlist(_message(turn), moves, self.host.embedder, self.options.shortlist_margin)
+
+    def _proposal(self, turn: Turn, moves: list[Move]) -> str | None:
+        answer = turn.answers.get(QUESTION)
+        return named(turn.message, moves) if answer is None else proposed(answer, self._offered(turn, moves))
+
     def _hint(self, scene: Scene, outcome: Outcome) -> str | None:
         """Looking for the plan starts its search, so it is there for the next turn if it is not for this one."""
         plan = self.planner.peek(scene, outcome.state) if self.options.hints != "never" else None
@@ -174,5 +186,5 @@ def _halted(turn: Turn) -> str | None:
     return None if action is ActionClass.COMPLY else f"the Decision is {action}"
 
 
-def _proposal(turn: Turn, moves: list[Move]) -> str | None:
-    return named(turn.message, moves) or proposed(turn.answers.get(QUESTION, ""), moves)
+def _message(turn: Turn) -> str:
+    return shorten(turn.message, MAX_MESSAGE_CHARS)

@@ -2,6 +2,8 @@
 
 import re
 
+from rag_engine.policy.schemas import Embedder
+
 from .document import fold
 from .rules import Move
 
@@ -19,6 +21,14 @@ def named(text: str, moves: list[Move]) -> str | None:
     """The move whose action or name is the whole text, as when a button sends it. No model is needed for that."""
     wanted = _plain(text) if len(text) <= MAX_ANSWER_CHARS else ""
     return next((move.name for move in moves if wanted and wanted in (_plain(move.action), move.name)), None)
+
+
+def shortlist(message: str, moves: list[Move], embedder: Embedder, margin: float) -> list[Move]:
+    """Leaves out the moves that are much further from the message than the nearest, which a small model would pick."""
+    said = embedder.embed([message])[0]
+    nearness = [float((embedder.embed([move.action, *move.examples]) @ said).max()) for move in moves]
+    least = max(nearness, default=0) - margin
+    return [move for move, near in zip(moves, nearness, strict=True) if near >= least]
 
 
 def proposed(answer: str, moves: list[Move]) -> str | None:

@@ -8,7 +8,6 @@ from pydantic import BaseModel, ValidationError
 from rag_engine.errors import BadInput, NotFound, describe
 from rag_engine.hooks import Host
 from rag_engine.policy.schemas import Scope
-from rag_engine.turn import lane_of
 
 from . import journal, wording
 from .document import fold
@@ -61,7 +60,7 @@ def router(plugin: str, host: Host, planner: Planner) -> APIRouter:
             "scene": _outline(scene, state),
             "state": state,
             "moves": [_shown(move) for move in moves_here(scene, state)],
-            "journal": journal.latest(host.records, scope, lane_of(host.settings.policy_mode), thread_id or "", state),
+            "journal": journal.latest(host.records, scope, host.lane(scope), thread_id or "", state),
         }
 
     @routes.get("/plan")

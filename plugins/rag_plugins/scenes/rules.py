@@ -39,6 +39,7 @@ class Move:
     target: str
     """The context, trigger or lock."""
     action: str
+    examples: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     """The concepts and items, or for a shut context the locks, that stand in its way."""
 
@@ -60,14 +61,15 @@ def resume(scene: Scene, stored: JsonObject | None = None) -> State:
 def moves_here(scene: Scene, state: State) -> list[Move]:
     """What a player might try in this context. The allowed moves are those with nothing missing."""
     held, done = state.held, state.done
-    moves = [
-        Move(name, _handler(scene, name), name, deed.action or spoken(name), tuple(sorted(deed.requirements - held)))
-        for name, deed in scene.deeds.items()
-        if deed.context == state.context and name not in done
-    ]
+    moves = []
+    for name, deed in scene.deeds.items():
+        if deed.context == state.context and name not in done:
+            missing = tuple(sorted(deed.requirements - held))
+            moves.append(Move(name, _handler(scene, name), name, deed.action or spoken(name), deed.examples, missing))
     for name in scene.ways[state.context]:
-        action = scene.contexts[name].action or f"Go to the {spoken(name)}"
-        moves.append(Move(GO + name, "shift-context", name, action, shut_by(scene, state, name)))
+        context = scene.contexts[name]
+        action = context.action or f"Go to the {spoken(name)}"
+        moves.append(Move(GO + name, "shift-context", name, action, context.examples, shut_by(scene, state, name)))
     return moves
 
 

@@ -69,6 +69,7 @@ class Context(Part):
     description: Text = ""
     action: Line = ""
     """What a player does to come here. The default is made from the name."""
+    examples: Lines = ()
     edges: Names = ()
     """Contexts joined to this one in both directions."""
     exits: Names = ()
@@ -80,6 +81,8 @@ class Trigger(Part):
 
     context: Name
     action: Line = ""
+    examples: Lines = ()
+    """Other ways in which a player might put the action."""
     needs: Names = ()
     grants: Names = ()
     items: Names = ()
@@ -140,7 +143,7 @@ class Scene(Part):
     @cached_property
     def rules(self) -> str:
         """A digest of all but the wording, so that mending a sentence restarts nobody's game."""
-        wording = {"action", "result", "refusal", "hint", "tells"}
+        wording = {"action", "examples", "result", "refusal", "hint", "tells"}
         graph = sorted((name, sorted(ways)) for name, ways in self.ways.items())
         deeds = sorted((name, deed.model_dump_json(exclude=wording)) for name, deed in self.deeds.items())
         return hashlib.sha256(repr((self.start, self.mood, graph, deeds)).encode()).hexdigest()[:16]

@@ -15,15 +15,25 @@ contexts:
   taproom:
     description: A low, smoky room with a long bar. Ferrymen are gossiping by the fire.
     action: Go back inside to the taproom
+    examples:
+      - I return to the bar.
+      - I go back in.
     edges: [yard, office, cellar]
   yard:
     description: A wet cobbled yard with a stable and an old well.
     action: Go outside to the yard
+    examples:
+      - I step out of the door.
+      - I go to see the stable.
   office:
     description: A cramped room behind the bar, heaped with unpaid bills and account books.
+    examples:
+      - I follow her to the back room.
   cellar:
     description: Cold steps, rows of casks and the sound of running water.
     action: Go down to the cellar
+    examples:
+      - I take the stairs down.
 
 concepts:
   rumour: The ferrymen say that Oda hides something, and tells only those who carry the old guild's token.
@@ -41,12 +51,19 @@ triggers:
   hear-rumour:
     context: taproom
     action: Listen to the ferrymen's gossip
+    examples:
+      - What are they talking about?
+      - I sit by the fire and eavesdrop.
+      - Any news or rumours?
     grants: [rumour]
     result: The ferrymen whisper that Oda has a secret, and tells it only to those who carry the old guild's token.
     hint: Will you sit by the fire and hear what the ferrymen are saying?
   find-token:
     context: yard
     action: Search the old well
+    examples:
+      - I look inside it.
+      - I feel among the stones.
     grants: [token]
     items: [coin]
     result: Behind a loose stone in the well, the traveller finds a brass heron token and a silver coin.
@@ -55,6 +72,9 @@ triggers:
   buy-drink:
     context: taproom
     action: Buy a drink
+    examples:
+      - A cider, please.
+      - Pour me an ale.
     spends: [coin]
     mood: friendly
     result: Oda takes the coin and pours a mug of her best cider.
@@ -62,6 +82,9 @@ triggers:
   hear-offer:
     context: office
     action: Offer to help with the accounts, or ask for work
+    examples:
+      - Can I help with those bills?
+      - I need a job.
     grants: [offer]
     mood: friendly
     result: Oda offers the traveller half of the tavern in return for keeping its books.
@@ -69,6 +92,9 @@ triggers:
   accept-offer:
     context: office
     action: Accept Oda's offer
+    examples:
+      - Yes, I agree.
+      - We have a deal.
     needs: [offer]
     grants: [agreement]
     result: They shake hands on it. Only the deed is left to sign.
@@ -79,6 +105,10 @@ locks:
   secret:
     context: taproom
     action: Ask Oda for her secret
+    examples:
+      - What are you keeping from me?
+      - I show her the token.
+      - Tell me the truth.
     needs: [rumour, token]
     grants: [secret]
     opens: [cellar]
@@ -90,6 +120,9 @@ locks:
   partnership:
     context: office
     action: Sign the deed and join as a partner
+    examples:
+      - I write my name on the paper.
+      - Make me your partner.
     needs: [agreement]
     grants: [partner]
     items: [key]
