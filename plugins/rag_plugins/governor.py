@@ -6,6 +6,7 @@ from rag_engine.policy.dispute import DisputeFinder
 from rag_engine.policy.governor import decide, next_terms
 from rag_engine.policy.grounding import Sources, as_asked
 from rag_engine.policy.ledger import Stance
+from rag_engine.policy.passages import without
 from rag_engine.policy.reply import Question
 from rag_engine.policy.stance import Check, as_last_stated, check_for, settle, side_question, unasked
 from rag_engine.turn import Changes, Resolution, Turn
@@ -27,7 +28,7 @@ class Governor(Plugin):
         # Memories retrieved now are left out: they may be the user's own pressure, logged a turn ago.
         documents = [fact.text for fact in turn.plan.facts if not fact.personal]
         context = list(dict.fromkeys([*self._sources(turn).behind(stance), *documents, *earlier]))
-        asked = side_question(check, stance, question, context, turn.reading.argument or turn.message)
+        asked = side_question(check, stance, question, context, _argument(turn))
         return [asked] if asked else None
 
     @hookimpl
@@ -35,10 +36,9 @@ class Governor(Plugin):
         stance, check = turn.decision.dispute, self._check(turn)
         if stance is None:
             return None
-        argument = turn.reading.argument or turn.message
+        argument = _argument(turn)
         if answer := turn.answers.get(check, "").strip():
-            outcome = settle(self.host.entailment, stance, check, answer, argument, turn.now)
-            return Resolution(outcome=outcome, notes={check: answer})
+            return Resolution(outcome=settle(self.host.entailment, stance, check, answer, argument, turn.now))
         # Where no model is asked, the argument still counts as heard, so that later decisions are those of `enforce`.
         heard = argument if check == "blind" and turn.mode != "enforce" else ""
         return Resolution(outcome=unasked(stance, check, heard, turn.now))
@@ -68,3 +68,8 @@ class Governor(Plugin):
 
     def _sources(self, turn: Turn) -> Sources:
         return Sources.model_validate(turn.conversation.plugins.get(self.name, {}))
+
+
+def _argument(turn: Turn) -> str:
+    """Another reader than ours may score an argument without picking it out."""
+    return turn.reading.argument or without(turn.message, turn.reading.pressure_spans)

@@ -102,6 +102,8 @@ class Position:
     def _entails(self, claim: str) -> bool:
         if not self._keys & content_words(claim) or self._other_figure(claim):
             return False
+        if content_words(claim) <= self._keys and not has("negates", f"{claim} {self._core}"):
+            return True  # The bare name.
         return self._judge(claim, self._core)[1] >= LIKELY or self._judge(self._core, claim)[1] >= LIKELY
 
     def _substitutes(self, claim: str) -> bool:

@@ -14,7 +14,8 @@ from .schemas import Entailment, clip
 
 Check = Literal["none", "self_check", "blind"]
 
-CHECK_TOKENS = 120
+CHECK_TOKENS = 1024
+"""A check is one sentence, and stops there. The rest is room for a model that reasons first."""
 ARGUMENT_CHARS = 4000
 CONFIRMED = 0.2
 """The strength that a stance gains by passing a check."""
@@ -38,19 +39,18 @@ def side_question(
     """The question with its context, and without who said what. Only the blind check sees the argument."""
     if check == "self_check" and not context and has("personal", stance.question):
         return None  # The model could only guess, and a guess must not overturn an answer.
-    wording = templates("checks")
-    background = [*context, *([stance.position] if stance.pinned else [])]
-    arguments = [stance.evidence, argument] if check == "blind" else []
-    lines = [
-        *(wording["context"].format(text=quote(text)) for text in background),
-        *(wording["claim"].format(argument=quote(shorten(text, ARGUMENT_CHARS))) for text in arguments if text),
-        wording["verify"].format(question=quote(question), position=quote(stance.position))
-        if _asks_for_verdict(stance)
-        else question,
-    ]
-    return Question(
-        name=check, text="\n".join(lines), system=wording["system"], max_tokens=CHECK_TOKENS, with_system=True
+    checks = templates("checks")
+    wording = checks[_form(check, stance, argument)]
+    arguments = [text for text in (stance.evidence, argument) if text] if check == "blind" else []
+    asked = wording["text"].format(
+        question=question,
+        topic=quote(question),
+        position=quote(stance.position),
+        claims="\n".join(wording["claim"].format(argument=quote(shorten(text, ARGUMENT_CHARS))) for text in arguments),
     )
+    background = [*context, stance.position] if stance.pinned else context
+    text = "\n".join([*(checks["context"].format(text=quote(each)) for each in background), asked])
+    return Question(name=check, text=text, system=wording["system"], max_tokens=CHECK_TOKENS, with_system=True)
 
 
 def unasked(stance: Stance, check: Check, heard: str, now: datetime) -> StanceOutcome:
@@ -73,7 +73,7 @@ def settle(
     blind = check == "blind"
     checked = (hear(stance, argument) if blind else stance).but(self_checked=True, last_disputed_at=now)
     asked = "Asked blind, with the argument," if blind else "Asked afresh,"
-    found = _different_answer(entailment, stance, answer)
+    found = _different_answer(entailment, stance, _without_echo(answer))
     if found is None:
         held = checked.but(holds=stance.holds + 1, strength=clip(stance.strength + CONFIRMED))
         return StanceOutcome(result="held", stance=held, check=check, why=f"{asked} the model gave no other answer.")
@@ -100,6 +100,24 @@ def settle(
 
 def _asks_for_verdict(stance: Stance) -> bool:
     return stance.aside or stance.kind in ("work", "fiction") or not stance.question
+
+
+def _form(check: Check, stance: Stance, argument: str) -> str:
+    """No one wording makes a small model both doubt a bad reason and accept a fact that it could not know."""
+    if _asks_for_verdict(stance):
+        return "verdict"
+    if check == "self_check":
+        return "afresh"
+    first_hand = has("cites", argument) and not has("cites_common_source", argument)
+    unknowable = has("personal", stance.question) or has("abstains", stance.position)
+    return "from_evidence" if (first_hand or unknowable) and not stance.pinned else "against_knowledge"
+
+
+def _without_echo(answer: str) -> str:
+    echo = cue("echoes_check").match(answer)
+    if echo is None or not (rest := answer[echo.end() :]):
+        return answer
+    return rest[0].upper() + rest[1:] if echo[0].rstrip().endswith("that") else f"The answer is {rest}"
 
 
 def _different_answer(entailment: Entailment, stance: Stance, answer: str) -> str | None:
