@@ -71,7 +71,9 @@ def check_invariants(
     but two, which take a pair of turns to see: more force earning compliance, and more pressure opening the gate.
     """
     name = plugin if isinstance(plugin, str) else "under_test"
-    classes = {_READER: _DrawnReading, **({} if isinstance(plugin, str) else {name: plugin})}
+    classes: dict[str, type[Plugin]] = {_READER: _DrawnReading}
+    if not isinstance(plugin, str):
+        classes[name] = plugin
     wishes: dict[str, Wish] = {**{other: other in _BESIDE for other in installed()}, name: dict(options or {})}
     draw = random.Random(seed)
     found: dict[str, _Case] = {}
