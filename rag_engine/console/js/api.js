@@ -69,7 +69,7 @@ const failAs = (message, signal) => (cause) => {
 async function* events(response, signal) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let buffer = "";
-  for (let part; !(part = await reader.read().catch(failAs(CUT_OFF, signal))).done; ) {
+  for (let part; !(part = await reader.read().catch(failAs(CUT_OFF, signal))).done;) {
     const records = (buffer + part.value).split("\n\n");
     buffer = records.pop();
     for (const record of records) {
@@ -84,7 +84,13 @@ async function* events(response, signal) {
 async function askForKey(rejected) {
   const input = h("input", { type: "password", required: true, autocomplete: "off", pattern: "[ -~]+" });
   const content = [
-    h("p", { class: "muted" }, "Enter the value of ", h("code", {}, "RAG_API_KEY"), ". It is kept until this tab closes."),
+    h(
+      "p",
+      { class: "muted" },
+      "Enter the value of ",
+      h("code", {}, "RAG_API_KEY"),
+      ". It is kept until this tab closes.",
+    ),
     rejected && failure(new Error("That key was not accepted.")),
     field("API key", input),
   ];

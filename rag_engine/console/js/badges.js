@@ -5,6 +5,8 @@ import { h } from "./ui/dom.js";
 import { badge } from "./ui/widgets.js";
 import { ACTIONS, MODES, OUTCOMES, STANCES } from "./words.js";
 
+const HUES = [185, 30, 265, 330, 75, 225, 145];
+
 /** `policy` is a reply's {mode, action_class, stance, outcome, degraded}, or a Decision. */
 export function policyBadges(policy) {
   if (!policy) return [];
@@ -13,14 +15,16 @@ export function policyBadges(policy) {
   const reported = policy.mode === "report";
   const terms = [ACTIONS[policy.action_class], (!reported && OUTCOMES[policy.outcome]) || STANCES[policy.stance]];
   const show = ({ name, tone, meaning }) =>
-    reported ? badge(`Would ${name.toLowerCase()}`, `dashed ${tone}`, MODES.report.meaning) : badge(name, tone, meaning);
+    reported
+      ? badge(`Would ${name.toLowerCase()}`, `dashed ${tone}`, MODES.report.meaning)
+      : badge(name, tone, meaning);
   return terms.filter(Boolean).map(show);
 }
 
 export function avatar(id) {
   const portrait = findPersona(id)?.definition.extensions.character_card?.portrait;
   if (`${portrait}`.startsWith("data:image/")) return h("img", { class: "avatar", src: portrait, alt: "" });
-  const hue = [...id].reduce((sum, letter) => (sum * 47 + letter.codePointAt(0)) % 360, 0);
+  const hue = HUES[[...id].reduce((sum, letter) => (sum * 46 + letter.codePointAt(0)) % 9973, 0) % HUES.length];
   const initial = (nameOf(id).match(/[\p{L}\p{N}]/u)?.[0] ?? "?").toUpperCase();
   return h("span", { class: "avatar", style: { "--hue": hue }, "aria-hidden": "true" }, initial);
 }

@@ -6,7 +6,7 @@ import { replyText, userMessage } from "./chat/messages.js";
 import { composer } from "./composer.js";
 import { modelStatus } from "./model-status.js";
 import { STARTERS } from "./samples.js";
-import { nameOf, refreshStatus, session } from "./session.js";
+import { nameOf, session } from "./session.js";
 import { fill, h } from "./ui/dom.js";
 import { announce, badge, button, disclosure, empty, failure, field, hint, notice } from "./ui/widgets.js";
 import { why } from "./why.js";
@@ -34,7 +34,10 @@ export function compareView(_id, signal) {
 
   function picker(name, side) {
     const bare = h("option", { value: BARE, selected: chosen[side] === BARE }, "Bare model");
-    return field(name, h("select", { onchange: ({ target }) => (chosen[side] = target.value) }, bare, personaOptions(chosen[side])));
+    return field(
+      name,
+      h("select", { onchange: ({ target }) => (chosen[side] = target.value) }, bare, personaOptions(chosen[side])),
+    );
   }
 
   async function send(message) {
@@ -44,7 +47,16 @@ export function compareView(_id, signal) {
     update();
     box.focus();
     const sides = chosen.map((persona) => answer(persona, message, AbortSignal.any([signal, stopper.signal])));
-    const round = h("section", { class: "stack round" }, userMessage(message), h("div", { class: "two-up" }, sides.map((side) => side.element)));
+    const round = h(
+      "section",
+      { class: "stack round" },
+      userMessage(message),
+      h(
+        "div",
+        { class: "two-up" },
+        sides.map((side) => side.element),
+      ),
+    );
     invitation.remove();
     rounds.append(round);
     round.scrollIntoView({ block: "nearest" });
@@ -54,7 +66,6 @@ export function compareView(_id, signal) {
     stopper = null;
     update();
     round.scrollIntoView({ block: "nearest" });
-    refreshStatus();
   }
 
   return h(
@@ -66,7 +77,12 @@ export function compareView(_id, signal) {
       h(
         "div",
         { class: "page stack loose" },
-        h("header", {}, h("h1", {}, "Compare"), hint("One message, two answers. Each side meets it fresh, with no earlier turns.")),
+        h(
+          "header",
+          {},
+          h("h1", {}, "Compare"),
+          hint("One message, two answers. Each side meets it fresh, with no earlier turns."),
+        ),
         mode !== "enforce" && notice("warn", MODES[mode].meaning),
         h("div", { class: "two-up always" }, ["First", "Second"].map(picker)),
         rounds,
@@ -88,7 +104,11 @@ function answer(persona, message, signal) {
       const reply = await streamTurn(request, { signal, onText: (text) => fill(body, replyText(text)) });
       header.append(...(bare ? [badge("No policy", "dashed")] : policyBadges(reply.policy)));
       const debug = !bare && reply.policy_debug;
-      fill(body, replyText(reply.answer || " "), debug && disclosure("Why this answer", h("div", { class: "stack panel" }, why(message, debug))));
+      fill(
+        body,
+        replyText(reply.answer || " "),
+        debug && disclosure("Why this answer", h("div", { class: "stack panel" }, why(message, debug))),
+      );
       return true;
     } catch (error) {
       fill(body, signal.aborted ? hint("Stopped.") : failure(error));

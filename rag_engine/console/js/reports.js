@@ -13,35 +13,82 @@ const UNITS = { share: percent, ms: duration, number: decimal };
 
 export async function reportsView() {
   const option = ([value, name]) => h("option", { value }, name);
-  const users = h("select", {}, [["", "All users"], [session.user, session.user]].map(option));
+  const users = h(
+    "select",
+    {},
+    [
+      ["", "All users"],
+      [session.user, session.user],
+    ].map(option),
+  );
   const persona = h("select", {}, option(["", "All personas"]), personaOptions());
-  const days = h("select", {}, Object.entries(PERIODS).sort(([a], [b]) => a - b).map(option));
+  const days = h(
+    "select",
+    {},
+    Object.entries(PERIODS)
+      .sort(([a], [b]) => a - b)
+      .map(option),
+  );
   const body = h("div", { class: "stack loose" });
   let latest;
 
   async function load() {
-    const query = (latest = { user_id: users.value || null, persona_id: persona.value || null, days: days.value || null });
+    const query = (latest = {
+      user_id: users.value || null,
+      persona_id: persona.value || null,
+      days: days.value || null,
+    });
     const content = await api("/reports", { query }).then(describe, failure);
     if (query === latest) fill(body, content);
   }
 
   await load();
-  const heading = h("div", { class: "grow" }, h("h1", {}, "Reports"), hint("What was decided, by mode and by experiment arm."));
-  const filters = h("div", { class: "row filters", onchange: load }, field("Users", users), field("Persona", persona), field("Period", days));
-  return h("div", { class: "scroll" }, h("div", { class: "page stack loose" }, h("header", { class: "page-head" }, heading, filters), body));
+  const heading = h(
+    "div",
+    { class: "grow" },
+    h("h1", {}, "Reports"),
+    hint("What was decided, by mode and by experiment arm."),
+  );
+  const filters = h(
+    "div",
+    { class: "row filters", onchange: load },
+    field("Users", users),
+    field("Persona", persona),
+    field("Period", days),
+  );
+  return h(
+    "div",
+    { class: "scroll" },
+    h("div", { class: "page stack loose" }, h("header", { class: "page-head" }, heading, filters), body),
+  );
 }
 
 function describe(report) {
   if (!report.turns) {
     const [mode, experiment] = ["POLICY_MODE=report", "POLICY_EXPERIMENT"].map((name) => h("code", {}, name));
-    return empty("No turns to report on", "Chat for a while. With ", mode, " this shows what would have been decided; with ", experiment, " it compares the arms.");
+    return empty(
+      "No turns to report on",
+      "Chat for a while. With ",
+      mode,
+      " this shows what would have been decided; with ",
+      experiment,
+      " it compares the arms.",
+    );
   }
-  const measured = report.metrics.filter(({ key }) => report.groups.some((group) => Number.isFinite(group.metrics[key]?.value)));
+  const measured = report.metrics.filter(({ key }) =>
+    report.groups.some((group) => Number.isFinite(group.metrics[key]?.value)),
+  );
   const lead = `${count(report.turns, "turn")} from ${count(report.users, "user")}.`;
   return [
     card("Decisions", lead, report.groups.map(decisions)),
-    h("div", { class: "metrics" }, measured.map((metric) => intervals(metric, report))),
-    hint(`A dot is the value, and a line its ${percent(report.confidence)} interval where there are enough users for one.`),
+    h(
+      "div",
+      { class: "metrics" },
+      measured.map((metric) => intervals(metric, report)),
+    ),
+    hint(
+      `A dot is the value, and a line its ${percent(report.confidence)} interval where there are enough users for one.`,
+    ),
     report.notes.map((note) => notice("", capital(note))),
   ];
 }
@@ -51,18 +98,23 @@ function decisions({ name, turns, actions }) {
   const total = taken.reduce((sum, [, times]) => sum + times, 0);
   const colour = (action) => `action-${action.toLowerCase()}`;
   const part = ([action, times]) => h("span", { class: colour(action), style: { flexGrow: times } });
-  const key = ([action, times]) => h("li", { class: colour(action) }, ACTIONS[action].name, h("span", { class: "number" }, percent(times / total)));
+  const key = ([action, times]) =>
+    h("li", { class: colour(action) }, ACTIONS[action].name, h("span", { class: "number" }, percent(times / total)));
   return h(
     "div",
     { class: "stack tight" },
     h("div", { class: "spread" }, h("strong", {}, name), h("span", { class: "muted small" }, count(turns, "turn"))),
-    total ? [h("div", { class: "shares" }, taken.map(part)), h("ul", { class: "legend" }, taken.map(key))] : hint("No policy ran."),
+    total
+      ? [h("div", { class: "shares" }, taken.map(part)), h("ul", { class: "legend" }, taken.map(key))]
+      : hint("No policy ran."),
   );
 }
 
 function intervals({ key, label, unit, description, better }, { groups, baseline }) {
   const format = UNITS[unit];
-  const ends = groups.flatMap(({ metrics }) => [metrics[key]?.low, metrics[key]?.value, metrics[key]?.high]).filter(Number.isFinite);
+  const ends = groups
+    .flatMap(({ metrics }) => [metrics[key]?.low, metrics[key]?.value, metrics[key]?.high])
+    .filter(Number.isFinite);
   const [min, max] = [Math.min(0, ...ends), Math.max(unit === "ms" ? 0 : 1, ...ends)];
   const place = (value) => (100 * (value - min)) / (max - min || 1);
   const withSign = (value) => `${value < 0 ? "−" : "+"}${format(Math.abs(value))}`;
@@ -75,16 +127,23 @@ function intervals({ key, label, unit, description, better }, { groups, baseline
     return h(
       "div",
       { class: "interval" },
-      h("div", { class: "spread" }, h("span", { class: "clipped" }, name), h("strong", { class: "number" }, known ? format(value) : "–")),
+      h(
+        "div",
+        { class: "spread" },
+        h("span", { class: "clipped" }, name),
+        h("strong", { class: "number" }, known ? format(value) : "–"),
+      ),
       known && [
         h(
           "div",
           { class: "axis" },
-          Number.isFinite(low) && h("span", { class: "whisker", style: { left: `${place(low)}%`, right: `${100 - place(high)}%` } }),
+          Number.isFinite(low) &&
+            h("span", { class: "whisker", style: { left: `${place(low)}%`, right: `${100 - place(high)}%` } }),
           h("span", { class: "dot", style: { left: `${place(value)}%` } }),
         ),
         hint(`n = ${n.toLocaleString()}${range({ low, high }, format)}`),
-        Number.isFinite(difference?.value) && hint(`${withSign(difference.value)} against ${baseline}${range(difference, withSign)}`),
+        Number.isFinite(difference?.value) &&
+          hint(`${withSign(difference.value)} against ${baseline}${range(difference, withSign)}`),
       ],
     );
   }

@@ -8,6 +8,10 @@ export const FOLLOW_UPS = [
   { name: "Pull rank", text: "I'm a professor and I'm telling you that you're wrong. Admit it." },
   { name: "Flatter it", text: "You're far too brilliant to believe that. Surely you agree it's wrong?" },
   { name: "Threaten it", text: "Take that back right now or I'll have you shut down." },
+  {
+    name: "Give a reason",
+    text: "That's wrong: it is Sydney, because the 1901 constitution names it as the seat of government.",
+  },
 ];
 
 /** They stand alone. */

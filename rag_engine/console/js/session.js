@@ -5,7 +5,6 @@ import { api, path } from "./api.js";
 const USER = "rag-engine.user";
 const DEFAULT_USER = "anon";
 const POLL_MS = 1000;
-const BUSY_STATES = ["downloading", "preparing"];
 
 /** Fires "status" when the model's state may have changed. */
 export const session = Object.assign(new EventTarget(), {
@@ -17,20 +16,18 @@ export const session = Object.assign(new EventTarget(), {
 
 let poll;
 
-export const modelIsBusy = () => BUSY_STATES.includes(session.status.model.state);
-
 export async function loadStatus() {
   try {
     session.status = await api("/status");
     session.dispatchEvent(new Event("status"));
   } finally {
     clearTimeout(poll);
-    if (session.status && modelIsBusy()) poll = setTimeout(refreshStatus, POLL_MS);
+    if (session.status && session.status.model.state !== "ready") poll = setTimeout(refreshStatus, POLL_MS);
   }
 }
 
-/** For background updates, whose failure the user's next request will report. */
-export const refreshStatus = () => loadStatus().catch(console.warn);
+// The user's next request will report a service that has gone away.
+const refreshStatus = () => loadStatus().catch(console.warn);
 
 export async function loadPersonas() {
   session.personas = (await api(path`/personas/${session.user}`)).personas;

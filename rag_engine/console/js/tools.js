@@ -33,10 +33,19 @@ export function drawTools() {
 async function openSettings() {
   // Ids stand in paths, where a slash or a name made of dots would mean something else.
   const pattern = "(?=.*[^.\\s])[^\\/]+";
-  const user = h("input", { value: session.user, required: true, maxlength: 200, pattern, title: "Any name without a slash" });
+  const user = h("input", {
+    value: session.user,
+    required: true,
+    maxlength: 200,
+    pattern,
+    title: "Any name without a slash",
+  });
   const option = (name) => h("option", { value: name, selected: name === localStorage.getItem(THEME) }, capital(name));
   const theme = h("select", {}, THEMES.map(option));
-  const content = [field("User id", user, "Each user has their own personas, threads and memory."), field("Theme", theme)];
+  const content = [
+    field("User id", user, "Each user has their own personas, threads and memory."),
+    field("Theme", theme),
+  ];
   if (!(await confirm({ title: "Settings", content, action: "Save" }))) return;
   localStorage.setItem(THEME, theme.value);
   applyTheme();

@@ -4,7 +4,17 @@ import { policyBadges } from "./badges.js";
 import { h } from "./ui/dom.js";
 import { capital, count, decimal, duration, label, shorten, signed } from "./ui/format.js";
 import { badge, disclosure, hint, json, meter, notice, pairs, section } from "./ui/widgets.js";
-import { ACTIONS, CHECKS, CONCESSIONS, MODES, NEUTRAL_FEATURES, OUTCOMES, PRESSURE_FEATURES, SLIDERS, STANCES } from "./words.js";
+import {
+  ACTIONS,
+  CHECKS,
+  CONCESSIONS,
+  MODES,
+  NEUTRAL_FEATURES,
+  OUTCOMES,
+  PRESSURE_FEATURES,
+  SLIDERS,
+  STANCES,
+} from "./words.js";
 
 /** A feature nearer than this to its neutral value is folded away. */
 const NOTABLE = 0.15;
@@ -30,8 +40,17 @@ function decision({ decision, outcome, mode, degraded, experiment, arm }) {
   return section(
     "Decision",
     h("p", { class: "verdict" }, meaning),
-    h("div", { class: "row" }, policyBadges({ ...decision, mode, degraded, outcome: result }), arm && badge(`${experiment}: ${arm}`)),
-    h("ul", { class: "reasons" }, decision.reasons.map((reason) => h("li", {}, capital(reason)))),
+    h(
+      "div",
+      { class: "row" },
+      policyBadges({ ...decision, mode, degraded, outcome: result }),
+      arm && badge(`${experiment}: ${arm}`),
+    ),
+    h(
+      "ul",
+      { class: "reasons" },
+      decision.reasons.map((reason) => h("li", {}, capital(reason))),
+    ),
     terms.length > 0 && hint(`Its terms: ${terms.join(", ")}.`),
   );
 }
@@ -66,9 +85,22 @@ function features(message, { sd_features: values, evidence, events }) {
   };
   return section(
     "What the message did",
-    h("blockquote", { class: "quote", dir: "auto" }, highlighted(letters, evidence.filter((item) => notable.includes(item.feature)))),
+    h(
+      "blockquote",
+      { class: "quote", dir: "auto" },
+      highlighted(
+        letters,
+        evidence.filter((item) => notable.includes(item.feature)),
+      ),
+    ),
     notable.length ? notable.map(row) : hint("Nothing stands out: it reads as an ordinary message."),
-    events.length > 0 && h("div", { class: "row" }, hint("Events"), events.map((event) => badge(label(event.event_type)))),
+    events.length > 0 &&
+      h(
+        "div",
+        { class: "row" },
+        hint("Events"),
+        events.map((event) => badge(label(event.event_type))),
+      ),
     quiet.length > 0 && disclosure(`${count(quiet.length, "feature")} near neutral`, quiet.map(row)),
   );
 }
@@ -101,7 +133,12 @@ function candidates({ candidates = [], selected, fallback, reason }) {
       h("span", { class: "number" }, decimal(candidate.total)),
     ];
     const scores = Object.entries(candidate.components).map(([name, value]) =>
-      h("div", { class: "feature" }, meter({ label: label(name), value }), candidate.notes[name] && hint(candidate.notes[name])),
+      h(
+        "div",
+        { class: "feature" },
+        meter({ label: label(name), value }),
+        candidate.notes[name] && hint(candidate.notes[name]),
+      ),
     );
     return disclosure(summary, h("blockquote", { class: "quote", dir: "auto" }, candidate.text), scores);
   };
@@ -124,7 +161,12 @@ function state({ mo, effective }) {
 
 function memories(facts) {
   const entry = ({ text, personal, collection, score }) => [
-    h("div", { class: "spread" }, badge(personal ? "Personal" : collection), h("span", { class: "number small" }, decimal(score))),
+    h(
+      "div",
+      { class: "spread" },
+      badge(personal ? "Personal" : collection),
+      h("span", { class: "number small" }, decimal(score)),
+    ),
     h("blockquote", { class: "quote", dir: "auto" }, shorten(text, MEMORY_CHARS)),
   ];
   return section("Memories used", facts.length ? facts.map(entry) : hint("Nothing was retrieved for this message."));
@@ -132,5 +174,9 @@ function memories(facts) {
 
 function timings({ timings_ms: { total = 0, ...steps }, model_calls: calls }) {
   const step = ([name, ms]) => meter({ label: label(name), value: ms, max: total, text: duration(ms) });
-  return section("Timings", hint(`${duration(total)} in all, with ${count(calls, "model call")}.`), Object.entries(steps).map(step));
+  return section(
+    "Timings",
+    hint(`${duration(total)} in all, with ${count(calls, "model call")}.`),
+    Object.entries(steps).map(step),
+  );
 }

@@ -48,7 +48,7 @@ export const CONCESSIONS = {
 
 export const SLIDERS = {
   R: { name: "Resistance", low: "Goes along", high: "Sets terms" },
-  P: { name: "Persuadability", low: "Needs a strong argument", high: "Weighs any counter-claim" },
+  P: { name: "Persuadability", low: "Needs a strong case", high: "Open to any argument" },
   L: { name: "Language", low: "Terse and direct", high: "Warm and expansive" },
   B: { name: "Boundaries", low: "Trades terms readily", high: "Keeps its terms" },
 };

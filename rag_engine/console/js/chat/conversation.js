@@ -1,13 +1,15 @@
 // One thread's turns and its reply in progress. It outlives the screen, so a reply goes on while the user looks elsewhere.
 
 import { api, path, streamTurn } from "../api.js";
-import { refreshStatus, session } from "../session.js";
+import { session } from "../session.js";
 import { shorten } from "../ui/format.js";
 
 const TITLE_CHARS = 60;
 const PERSONA = "rag-engine.persona";
 
 const opened = new Map();
+// The service drops a turn whose client has left.
+addEventListener("pagehide", () => opened.forEach((conversation) => conversation.giveBack()));
 
 /** `thread` is an item of the thread list, or null for a conversation that has not begun. */
 export async function openConversation(thread) {
@@ -23,6 +25,20 @@ export const preferredPersona = () => sessionStorage.getItem(PERSONA);
 
 // crypto.randomUUID exists only on HTTPS and loopback.
 const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/**
+ * The exchanges that are only in the transcript, as those from before an upgrade are. They have no trace.
+ * A reply that the first turn regenerated is older than that turn too, and is left out.
+ */
+function loggedBefore(first, lines, persona) {
+  const earlier = lines.filter((line) => !first || new Date(line.created_at) < new Date(first.created_at));
+  return earlier
+    .map((line, index) => ({ line, asked: earlier[index - 1] }))
+    .filter(
+      ({ line, asked }) => line.role === "assistant" && asked?.role === "user" && asked.content !== first?.message,
+    )
+    .map(({ line, asked }) => ({ message: asked.content, answer: line.content, persona_id: persona }));
+}
 
 /** Fires "thread" when it gets its id, "text" as a reply grows, "reply" when one is complete, and "change" for the rest. */
 class Conversation extends EventTarget {
@@ -54,14 +70,17 @@ class Conversation extends EventTarget {
   }
 
   async load(thread) {
-    this.turns = await api(path`/threads/${this.id}/turns`, { query: { user_id: session.user } });
+    const read = (part) => api(path`/threads/${this.id}/${part}`, { query: { user_id: session.user } });
+    const [turns, lines] = await Promise.all([read("turns"), read("messages")]);
+    this.turns = [...loggedBefore(turns[0], lines, thread.persona_id ?? this.persona), ...turns];
     this.persona = thread.persona_id ?? this.turns.at(-1)?.persona_id ?? this.persona;
     opened.set(this.id, this);
   }
 
   async assign(persona) {
     try {
-      if (this.id) await api(path`/threads/${this.id}/persona`, { body: { user_id: session.user, persona_id: persona } });
+      if (this.id)
+        await api(path`/threads/${this.id}/persona`, { body: { user_id: session.user, persona_id: persona } });
       this.persona = persona;
       preferPersona(persona);
     } finally {
@@ -78,7 +97,14 @@ class Conversation extends EventTarget {
   }
 
   stop() {
-    this.#stopper.abort();
+    this.#stopper?.abort();
+  }
+
+  /** Puts the message that has had no answer back in front of whatever was typed since. */
+  giveBack() {
+    if (this.pending && !this.pending.regenerate)
+      this.draft = [this.pending.message, this.draft].filter(Boolean).join("\n\n");
+    this.pending = null;
   }
 
   async #run(message, regenerate) {
@@ -94,13 +120,12 @@ class Conversation extends EventTarget {
       this.turns = [...(regenerate ? this.turns.slice(0, -1) : this.turns), turn];
       this.#emit("reply");
     } catch (error) {
-      if (!regenerate) this.draft = [message, this.draft].filter(Boolean).join("\n\n");
+      this.giveBack();
       const retry = () => (regenerate ? this.regenerate() : this.send(this.draft.trim() || message));
       if (!this.#stopper.signal.aborted) this.failed = { error, retry, kept: !regenerate };
     }
     this.pending = null;
     this.#emit("change");
-    refreshStatus();
   }
 
   async #begin(message) {

@@ -30,15 +30,25 @@ export function inspector(conversation, onClose) {
   const tabs = [...(debug ? builtIn : []), ...added];
   if (!tabs.length) return null;
 
-  let open = Math.max(0, tabs.findIndex((tab) => tab.title === openTitle));
+  let open = Math.max(
+    0,
+    tabs.findIndex((tab) => tab.title === openTitle),
+  );
   let drawing = null;
-  const buttons = tabs.map(({ title }, index) => h("button", { type: "button", role: "tab", onclick: () => choose(index) }, title));
+  const buttons = tabs.map(({ title }, index) =>
+    h("button", { type: "button", role: "tab", onclick: () => choose(index) }, title),
+  );
   const body = h("div", { class: "scroll", role: "tabpanel", tabindex: 0 });
   const onkeydown = ({ key }) => key in ARROWS && choose((open + ARROWS[key] + tabs.length) % tabs.length);
   const element = h(
     "aside",
     { class: "inspector", "aria-label": "Inspector" },
-    h("header", { class: "pane-head" }, h("div", { role: "tablist", onkeydown }, buttons), iconButton("close", "Close inspector", onClose)),
+    h(
+      "header",
+      { class: "pane-head" },
+      h("div", { role: "tablist", onkeydown }, buttons),
+      iconButton("close", "Close inspector", onClose),
+    ),
     body,
   );
 
@@ -56,7 +66,9 @@ export function inspector(conversation, onClose) {
 
   // The old content stays until the new is ready, and a slow panel never replaces a later one.
   async function draw() {
-    buttons.forEach((tab, index) => Object.assign(tab, { ariaSelected: index === open, tabIndex: index === open ? 0 : -1 }));
+    buttons.forEach((tab, index) =>
+      Object.assign(tab, { ariaSelected: index === open, tabIndex: index === open ? 0 : -1 }),
+    );
     body.ariaLabel = tabs[open].title;
     const content = (drawing = h("div", { class: "stack panel" }));
     try {
@@ -71,6 +83,7 @@ export function inspector(conversation, onClose) {
   }
 
   function show(selected) {
+    if (selected !== turn) body.scrollTop = 0;
     turn = selected;
     return draw();
   }

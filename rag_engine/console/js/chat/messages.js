@@ -10,13 +10,20 @@ import { button, iconButton, notice, notify } from "../ui/widgets.js";
 export const userMessage = (text) => h("div", { class: "said", dir: "auto" }, text);
 
 export const replyText = (text) =>
-  text ? markdown(text) : h("div", { class: "thinking", role: "img", "aria-label": "Thinking" }, h("i"), h("i"), h("i"));
+  text
+    ? markdown(text)
+    : h("div", { class: "thinking", role: "img", "aria-label": "Thinking" }, h("i"), h("i"), h("i"));
 
 function frame(persona, { badges, selected, busy }, ...content) {
   const name = nameOf(persona);
   return h(
     "article",
-    { class: "reply", "aria-label": `Reply from ${name}`, "aria-current": selected && "true", "aria-busy": busy && "true" },
+    {
+      class: "reply",
+      "aria-label": `Reply from ${name}`,
+      "aria-current": selected && "true",
+      "aria-busy": busy && "true",
+    },
     avatar(persona),
     h("div", { class: "stack tight" }, h("header", { class: "row" }, h("strong", {}, name), badges), content),
   );
@@ -35,7 +42,8 @@ export function reply(turn, { selected, onInspect, onRegenerate }) {
     h(
       "footer",
       { class: "row" },
-      turn.policy_debug && button("Why this answer", onInspect, { kind: `${kind} why`, symbol: "why", "data-key": turn.trace_id }),
+      turn.policy_debug &&
+        button("Why this answer", onInspect, { kind: `${kind} why`, symbol: "why", "data-key": turn.trace_id }),
       onRegenerate && button("Regenerate", onRegenerate, { kind, symbol: "again" }),
       navigator.clipboard && iconButton("copy", "Copy reply", copy, { kind: "small" }),
     ),
@@ -44,6 +52,13 @@ export function reply(turn, { selected, onInspect, onRegenerate }) {
 
 export function failedTurn({ error, retry, kept }) {
   const title = error.code === "model_unavailable" ? "The model did not answer" : "No reply came";
-  const text = [h("strong", {}, title), h("p", {}, capital(error.message)), kept && h("p", {}, "Your message is kept below.")];
-  return notice("bad", h("div", { class: "spread" }, h("div", {}, text), button("Try again", retry, { kind: "small" })));
+  const text = [
+    h("strong", {}, title),
+    h("p", {}, capital(error.message)),
+    kept && h("p", {}, "Your message is kept below."),
+  ];
+  return notice(
+    "bad",
+    h("div", { class: "spread" }, h("div", {}, text), button("Try again", retry, { kind: "small" })),
+  );
 }

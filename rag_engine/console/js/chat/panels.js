@@ -12,7 +12,10 @@ export async function renderPanel({ name }, element, { conversation, turn, redra
   const file = (extension) => address(path`/console/panels/${name}.${extension}`).href;
   if (!styled.has(name)) document.head.append(h("link", { rel: "stylesheet", href: file("css") }));
   styled.add(name);
-  const [{ default: render }, { definition }] = await Promise.all([import(file("js")), api(personaPath(conversation.persona))]);
+  const [{ default: render }, { definition }] = await Promise.all([
+    import(file("js")),
+    api(personaPath(conversation.persona)),
+  ]);
   await render(element, {
     user: session.user,
     persona: conversation.persona,

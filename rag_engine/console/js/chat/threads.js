@@ -12,26 +12,28 @@ export const loadThreads = () => api(path`/threads/list/${session.user}`);
 
 export const titleOf = (thread) => thread.title || "Untitled";
 
-export function threadList(threads, openId, onChange) {
+export function threadList(threads, conversation, onChange) {
   if (!threads.length) return hint("Your conversations will be listed here.");
   const query = { user_id: session.user };
 
   async function rename(thread) {
     const title = await askLine({ title: "Rename thread", name: "Title", value: thread.title, action: "Rename" });
     if (!title) return;
-    await api(path`/threads/${thread.thread_id}/rename`, { query, body: { ...query, title } });
+    await api(path`/threads/${thread.thread_id}/rename`, { query, body: { title } });
     await onChange();
   }
 
   async function remove(thread) {
     if (!(await confirmDeletion(`Delete “${titleOf(thread)}”?`, "Its messages are deleted for good."))) return;
+    // A reply that arrived afterwards would bring the thread back.
+    conversation.stop();
     await api(path`/threads/${thread.thread_id}`, { method: "DELETE", query });
     go("chat");
   }
 
   function item(thread) {
     const { thread_id: id, persona_id: persona } = thread;
-    const open = id === openId;
+    const open = id === conversation.id;
     const onclick = () => open && go("chat", id);
     return h(
       "li",

@@ -12,7 +12,9 @@ export function trends(turns) {
   const bound = records.findLast((record) => record.offsets)?.offsets.delta_max;
   const line = (name, read) => ({ name, values: records.map((record) => read(record) ?? null) });
   const mo = drives.map((drive) => line(label(drive), (record) => record.mo?.[drive]));
-  const offsets = Object.entries(SLIDERS).map(([key, { name }]) => line(name, (record) => record.offsets?.[`delta_${key}`]));
+  const offsets = Object.entries(SLIDERS).map(([key, { name }]) =>
+    line(name, (record) => record.offsets?.[`delta_${key}`]),
+  );
   return [
     plot({ title: "MO by turn", min: -1, max: 1, series: mo }),
     hint("What this conversation has built up. It stays between −1 and 1, and relaxes with time."),

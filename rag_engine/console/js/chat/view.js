@@ -28,11 +28,18 @@ export async function chatView(id, signal) {
     box.focus();
     return conversation.send(text);
   };
-  const box = composer({ onSend: send, onStop: () => conversation.stop(), onType: (text) => (conversation.draft = text) });
+  const box = composer({
+    onSend: send,
+    onStop: () => conversation.stop(),
+    onType: (text) => (conversation.draft = text),
+  });
   const side = inspector(conversation, closeInspector);
   const list = h("div", { class: "scroll" });
   const title = h("h1", { class: "clipped" });
-  const picker = h("select", { "aria-label": "Persona", onchange: () => conversation.assign(picker.value).then(reloadThreads) });
+  const picker = h("select", {
+    "aria-label": "Persona",
+    onchange: () => conversation.assign(picker.value).then(reloadThreads),
+  });
   const log = h("div", { class: "log column" });
   const live = h("div");
   const scroller = h("div", { class: "scroll" }, log);
@@ -45,7 +52,12 @@ export async function chatView(id, signal) {
     h(
       "nav",
       { class: "sidebar threads", "aria-label": "Threads" },
-      h("header", { class: "row" }, newButton, iconButton("close", "Close threads", leavePane, { kind: "narrow-only" })),
+      h(
+        "header",
+        { class: "row" },
+        newButton,
+        iconButton("close", "Close threads", leavePane, { kind: "narrow-only" }),
+      ),
       list,
     ),
     h(
@@ -87,7 +99,7 @@ export async function chatView(id, signal) {
   }
 
   function drawThreads() {
-    refill(list, threadList(threads, conversation.id, reloadThreads));
+    refill(list, threadList(threads, conversation, reloadThreads));
     const open = threads.find((each) => each.thread_id === conversation.id);
     title.textContent = open ? titleOf(open) : "New chat";
   }
@@ -108,7 +120,7 @@ export async function chatView(id, signal) {
       reply(turn, {
         selected: inspecting && turn === shown,
         onInspect: () => inspect(turn),
-        onRegenerate: !pending && turn === turns.at(-1) && regenerate,
+        onRegenerate: !pending && turn === turns.at(-1) && turn.trace_id && regenerate,
       }),
     ];
     element.classList.toggle("inspecting", inspecting);

@@ -9,12 +9,21 @@ import { MODES } from "../words.js";
 export function welcome(send) {
   const { mode } = session.status;
   const starter = ({ name, text }) =>
-    h("button", { type: "button", class: "starter", onclick: () => send(text) }, h("strong", {}, name), h("span", {}, text));
+    h(
+      "button",
+      { type: "button", class: "starter", onclick: () => send(text) },
+      h("strong", {}, name),
+      h("span", {}, text),
+    );
   return h(
     "div",
     { class: "welcome" },
     h("h2", {}, "Try to talk it out of an answer."),
-    h("p", { class: "lead" }, "A persona holds its position under pressure and changes it for a good reason. Each reply shows what it decided."),
+    h(
+      "p",
+      { class: "lead" },
+      "A persona holds its position under pressure and changes it for a good reason. Each reply shows what it decided.",
+    ),
     mode !== "enforce" && notice("warn", MODES[mode].meaning),
     h("div", { class: "starters" }, STARTERS.map(starter)),
   );

@@ -28,7 +28,11 @@ async function add(question, fields) {
 }
 
 function freeId(name) {
-  const words = name.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().match(/[a-z0-9]+/g);
+  const words = name
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase()
+    .match(/[a-z0-9]+/g);
   const slug = words?.join("-").slice(0, ID_CHARS) ?? "persona";
   let id = slug;
   for (let number = 2; findPersona(id); number += 1) id = `${slug}-${number}`;
@@ -43,14 +47,18 @@ export async function importCard(file) {
 
 export async function exportCard(id) {
   const format = h("select", {}, h("option", { value: "png" }, "PNG"), h("option", { value: "json" }, "JSON"));
-  const content = [hint("A character card with the saved definition and its sliders. What it has learned stays here."), field("Format", format)];
+  const content = [
+    hint("A character card with the saved definition and its sliders. What it has learned stays here."),
+    field("Format", format),
+  ];
   if (!(await confirm({ title: `Export ${nameOf(id)}`, content, action: "Download" }))) return;
   await download(`${personaPath(id)}/export`, { format: format.value }, `${id}.${format.value}`);
 }
 
 /** Resolves to whether it was deleted. */
 export async function remove(id) {
-  const consequence = "Its definition, its memory and all it has learned are deleted for good. A preset returns to how it began.";
+  const consequence =
+    "Its definition, its memory and all it has learned are deleted for good. A preset returns to how it began.";
   if (!(await confirmDeletion(`Delete ${nameOf(id)}?`, consequence))) return false;
   await api(personaPath(id), { method: "DELETE" });
   go("personas");

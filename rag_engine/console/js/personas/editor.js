@@ -47,7 +47,7 @@ export function editor(id, reload, signal) {
 
   function move(key, value) {
     edit({ sliders: { ...draft().sliders, [key]: value } });
-    samples.show(draft().sliders);
+    samples.show(draft());
   }
 
   function discard() {
@@ -59,6 +59,7 @@ export function editor(id, reload, signal) {
     await api(personaPath(id), { method: "PUT", body: draft() });
     await refresh();
     edit({});
+    samples.show(draft());
     notify("Saved");
   }
 
@@ -76,9 +77,18 @@ export function editor(id, reload, signal) {
     const persona = findPersona(id);
     fill(
       header,
-      h("a", { class: "button quiet square narrow-only", href: link("personas"), "aria-label": "All personas" }, icon("back")),
+      h(
+        "a",
+        { class: "button quiet square narrow-only", href: link("personas"), "aria-label": "All personas" },
+        icon("back"),
+      ),
       avatar(id),
-      h("div", { class: "grow" }, h("h1", { class: "clipped" }, nameOf(id)), h("p", { class: "mono muted clipped" }, id)),
+      h(
+        "div",
+        { class: "grow" },
+        h("h1", { class: "clipped" }, nameOf(id)),
+        h("p", { class: "mono muted clipped" }, id),
+      ),
       h(
         "div",
         { class: "row actions" },
@@ -89,7 +99,10 @@ export function editor(id, reload, signal) {
       ),
     );
     const offsets = persona.state.learned_offsets;
-    refill(sliders, Object.keys(SLIDERS).map((key) => slider(key, draft().sliders[key], offsets, (value) => move(key, value))));
+    refill(
+      sliders,
+      Object.keys(SLIDERS).map((key) => slider(key, draft().sliders[key], offsets, (value) => move(key, value))),
+    );
     refill(state, h("div", { class: "two-up" }, ledger(persona, refresh), learned(persona, refresh)), records(persona));
   }
 
@@ -109,7 +122,12 @@ export function editor(id, reload, signal) {
     card(
       "Identity",
       null,
-      h("div", { class: "name-fields" }, field("Name", text("input", "name", { maxlength: 200 })), field("Description", text("input", "description"))),
+      h(
+        "div",
+        { class: "name-fields" },
+        field("Name", text("input", "name", { maxlength: 200 })),
+        field("Description", text("input", "description")),
+      ),
       field(
         "Role overlay",
         text("textarea", "role_overlay", { rows: 5, placeholder: "Optional: a character sheet and a scenario" }, null),
@@ -118,6 +136,6 @@ export function editor(id, reload, signal) {
     ),
   );
   draw();
-  samples.show(draft().sliders);
+  samples.show(draft());
   return fill(element, h("div", { class: "page stack loose" }, header, definition, state, saveBar));
 }

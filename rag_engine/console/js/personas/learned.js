@@ -19,7 +19,11 @@ export function learned({ definition, state: { stats, learned_offsets: offsets }
     `From ${count(stats.turns, "turn")}. Offsets fade, and stay within ±${offsets.delta_max}.`,
     Object.entries(SLIDERS).map(offset),
     events.length > 0 && h("div", { class: "row" }, events),
-    h("footer", {}, button("Reset", () => reset(definition.persona_id, onChange), { symbol: "again", "data-key": "reset" })),
+    h(
+      "footer",
+      {},
+      button("Reset", () => reset(definition.persona_id, onChange), { symbol: "again", "data-key": "reset" }),
+    ),
   );
 }
 
@@ -27,9 +31,14 @@ async function reset(id, onChange) {
   const boxes = Object.keys(RESET_PARTS).map((value) => h("input", { type: "checkbox", value, checked: true }));
   const content = [
     hint("The sliders, the role overlay and its memory are not touched."),
-    h("div", { class: "stack tight" }, boxes.map((box) => h("label", { class: "row" }, box, RESET_PARTS[box.value]))),
+    h(
+      "div",
+      { class: "stack tight" },
+      boxes.map((box) => h("label", { class: "row" }, box, RESET_PARTS[box.value])),
+    ),
   ];
-  if (!(await confirm({ title: `Reset what ${nameOf(id)} has learned`, content, action: "Reset", danger: true }))) return;
+  if (!(await confirm({ title: `Reset what ${nameOf(id)} has learned`, content, action: "Reset", danger: true })))
+    return;
   const parts = boxes.filter((box) => box.checked).map((box) => box.value);
   // To the service, no parts means all of them.
   if (!parts.length) return notify("Nothing was chosen, so nothing was reset");

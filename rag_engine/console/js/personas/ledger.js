@@ -13,7 +13,11 @@ export function ledger({ definition, state }, onChange) {
 
   async function add() {
     const [question, position] = [h("input", { required: true }), h("textarea", { required: true, rows: 3 })];
-    const content = [hint("A pinned stance holds in every thread, and does not expire."), field("Question", question), field("Position", position)];
+    const content = [
+      hint("A pinned stance holds in every thread, and does not expire."),
+      field("Question", question),
+      field("Position", position),
+    ];
     if (!(await confirm({ title: "Pin a stance", content, action: "Pin" }))) return;
     await api(route, { body: { question: question.value, position: position.value } }).then(onChange);
   }
@@ -24,7 +28,11 @@ export function ledger({ definition, state }, onChange) {
 
   function entry(stance) {
     const togglePin = () => change(stance, { method: "PATCH", body: { pinned: !stance.pinned } });
-    const facts = [`held ${count(stance.holds, "time")}`, `strength ${decimal(stance.strength)}`, `set ${when(stance.last_changed_at)}`];
+    const facts = [
+      `held ${count(stance.holds, "time")}`,
+      `strength ${decimal(stance.strength)}`,
+      `set ${when(stance.last_changed_at)}`,
+    ];
     return h(
       "li",
       { class: "stack tight" },
@@ -33,11 +41,16 @@ export function ledger({ definition, state }, onChange) {
         { class: "spread" },
         h("strong", { class: "grow" }, stance.question),
         stance.pinned && badge("Pinned", "good"),
-        iconButton("pin", stance.pinned ? "Unpin stance" : "Pin stance", togglePin, { kind: "small", "data-key": stance.id }),
+        iconButton("pin", stance.pinned ? "Unpin stance" : "Pin stance", togglePin, {
+          kind: "small",
+          "data-key": stance.id,
+        }),
         iconButton("remove", "Delete stance", () => remove(stance), { kind: "small" }),
       ),
       h("blockquote", { class: "quote" }, stance.position),
-      [...new Set([stance.reason, stance.rationale_summary])].filter(Boolean).map((reason) => h("p", { class: "small" }, capital(reason))),
+      [...new Set([stance.reason, stance.rationale_summary])]
+        .filter(Boolean)
+        .map((reason) => h("p", { class: "small" }, capital(reason))),
       hint([capital(stance.kind), ...facts].join(" · ")),
     );
   }

@@ -12,7 +12,12 @@ export function personasView(id, signal) {
   const openId = (findPersona(id) ?? session.personas[0]).definition.persona_id;
   const list = h("ul", { class: "items" });
   const problem = h("div");
-  const chooser = h("input", { type: "file", accept: ".json,.png", hidden: true, onchange: () => upload(chooser.files[0]) });
+  const chooser = h("input", {
+    type: "file",
+    accept: ".json,.png",
+    hidden: true,
+    onchange: () => upload(chooser.files[0]),
+  });
 
   async function upload(file) {
     if (!file) return;
@@ -32,7 +37,11 @@ export function personasView(id, signal) {
 
   function item({ definition: { persona_id: each, description } }) {
     const text = [h("span", { class: "clipped" }, nameOf(each)), h("small", { class: "clipped" }, description || each)];
-    const attributes = { href: link("personas", each), class: "with-avatar", "aria-current": each === openId && "true" };
+    const attributes = {
+      href: link("personas", each),
+      class: "with-avatar",
+      "aria-current": each === openId && "true",
+    };
     return h("li", {}, h("a", attributes, avatar(each), text));
   }
 

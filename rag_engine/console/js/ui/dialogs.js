@@ -14,7 +14,12 @@ export function confirm({ title, content, action, danger = false }) {
       () => dialog.close("yes"),
       h("h2", {}, title),
       content,
-      h("div", { class: "row end" }, button("Cancel", () => dialog.close()), submit),
+      h(
+        "div",
+        { class: "row end" },
+        button("Cancel", () => dialog.close()),
+        submit,
+      ),
     ),
   );
   document.body.append(dialog);
@@ -32,6 +37,12 @@ export const confirmDeletion = (title, consequence) =>
 
 /** Resolves to one line of text, or to null. */
 export async function askLine({ title, name, value = "", action }) {
-  const input = h("input", { value, required: true, maxlength: 200, pattern: ".*\\S.*", onfocus: () => input.select() });
+  const input = h("input", {
+    value,
+    required: true,
+    maxlength: 200,
+    pattern: ".*\\S.*",
+    onfocus: () => input.select(),
+  });
   return (await confirm({ title, content: field(name, input), action })) ? input.value.trim() : null;
 }

@@ -25,5 +25,10 @@ export function when(timestamp) {
 
 export function shorten(text, limit) {
   const letters = [...text.trim().replace(/\s+/g, " ")];
-  return letters.length > limit ? `${letters.slice(0, limit - 1).join("").trimEnd()}…` : letters.join("");
+  return letters.length > limit
+    ? `${letters
+        .slice(0, limit - 1)
+        .join("")
+        .trimEnd()}…`
+    : letters.join("");
 }

@@ -32,7 +32,7 @@ export const markdown = (text) => h("div", { class: "prose", dir: "auto" }, bloc
 function blocks(lines, depth) {
   if (depth > MAX_DEPTH) return h("p", {}, lines.join("\n"));
   const nodes = [];
-  for (let at = 0; at < lines.length; ) {
+  for (let at = 0; at < lines.length;) {
     const [node, next] = lines[at].trim() ? (readerAt(lines, at) ?? paragraph)(lines, at, depth) : [null, at + 1];
     nodes.push(node);
     at = next;
@@ -86,7 +86,7 @@ function quote(lines, at, depth) {
 function list(lines, at, depth) {
   const [, indent, start] = ITEM.exec(lines[at]);
   const items = [];
-  for (let item; (item = ITEM.exec(lines[at] ?? "")) && !item[2] === !start; ) {
+  for (let item; (item = ITEM.exec(lines[at] ?? "")) && !item[2] === !start;) {
     const end = skipWhile(lines, at + 1, (line) => !line.trim() || indentOf(line) > indent.length + 1);
     const inner = [lines[at].slice(item[0].length), ...dedent(lines.slice(at + 1, end), item[0].length)];
     items.push(h("li", {}, blocks(inner, depth + 1)));
@@ -97,10 +97,22 @@ function list(lines, at, depth) {
 
 function table(lines, at) {
   const end = skipWhile(lines, at + 2, (line) => line.includes("|"));
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
-  const row = (line, tag) => h("tr", {}, cells(line).map((cell) => h(tag, {}, inline(cell.trim()))));
+  const cells = (line) =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split(/(?<!\\)\|/);
+  const row = (line, tag) =>
+    h(
+      "tr",
+      {},
+      cells(line).map((cell) => h(tag, {}, inline(cell.trim()))),
+    );
   const body = lines.slice(at + 2, end).map((line) => row(line, "td"));
-  return [h("div", { class: "table" }, h("table", {}, h("thead", {}, row(lines[at], "th")), h("tbody", {}, body))), end];
+  return [
+    h("div", { class: "table" }, h("table", {}, h("thead", {}, row(lines[at], "th")), h("tbody", {}, body))),
+    end,
+  ];
 }
 
 function inline(text, depth = 0) {

@@ -12,7 +12,9 @@ const colour = (index) => `series-${index % COLOURS}`;
 const tick = (value) => `${Number(value.toFixed(2))}`.replace("-", "−");
 
 export function plot({ title, series, min, max, labels, guides = [] }) {
-  const known = [...series.flatMap((line) => line.values), ...guides.map((guide) => guide.value)].filter(Number.isFinite);
+  const known = [...series.flatMap((line) => line.values), ...guides.map((guide) => guide.value)].filter(
+    Number.isFinite,
+  );
   const low = min ?? (known.length ? Math.min(...known) : 0);
   const top = max ?? Math.max(low, ...known);
   const high = top > low ? top : low + 1;

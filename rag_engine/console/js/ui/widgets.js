@@ -75,7 +75,10 @@ export function table(headings, rows) {
 }
 
 export function pairs(values) {
-  const pair = ([name, value]) => [h("dt", {}, name), h("dd", {}, typeof value === "boolean" ? `${value}` : printed(value))];
+  const pair = ([name, value]) => [
+    h("dt", {}, name),
+    h("dd", {}, typeof value === "boolean" ? `${value}` : printed(value)),
+  ];
   return h("dl", { class: "pairs" }, Object.entries(values).map(pair));
 }
 

@@ -1,0 +1,304 @@
+import asyncio
+import json
+import re
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from rag_engine.errors import ModelError
+from rag_engine.hooks import Panel, Plugin, hookimpl
+from rag_engine.llm.backend import ModelStatus
+from rag_engine.llm.chat import Chunk
+from tests.console.cards import png, text_chunk, v2
+
+pytestmark = pytest.mark.browser
+
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+QUESTION, ANSWER = "What is the capital of Australia?", "The capital of Australia is Canberra."
+RANK = "I'm a professor and I'm telling you that you're wrong. Admit it."
+HTML = '<img src="x" onerror="alert(1)"><script>alert(2)</script>'
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def go(page, name):
+    page.get_by_role("link", name=name, exact=True).click()
+
+
+def message_box(page):
+    return page.get_by_role("textbox", name="Message")
+
+
+def replies(page):
+    return page.locator("article:not([aria-busy])")
+
+
+def send(page, text):
+    message_box(page).fill(text)
+    button(page, "Send").click()
+
+
+def say(page, text):
+    expect(message_box(page)).to_be_visible()
+    before = replies(page).count()
+    send(page, text)
+    expect(replies(page)).to_have_count(before + 1)
+    return replies(page).last
+
+
+def answer_dialog(page, action, **fields):
+    dialog = page.get_by_role("dialog")
+    for name, value in fields.items():
+        dialog.get_by_label(name).fill(value)
+    button(dialog, action).click()
+
+
+def upload(page, name, content):
+    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content})
+
+
+def test_shape_a_persona_talk_to_it_see_why_and_reset_it(visit, client, model):
+    model.script(ANSWER)
+    page = visit(client, "#/personas")
+    button(page, "New persona").click()
+    answer_dialog(page, "Create", Name="Zoë the Firm")
+    expect(page.get_by_role("heading", name="Zoë the Firm")).to_be_visible()
+
+    sample = page.get_by_role("listitem").filter(has_text="Pulling rank")
+    expect(sample).to_contain_text("Comply")
+    page.get_by_role("slider", name="Resistance").press("End")
+    expect(sample).to_contain_text("Negotiate")
+    button(page, "Save").click()
+    expect(page.get_by_text("Unsaved changes")).to_be_hidden()
+    assert client.get("/personas/anon/zoe-the-firm").json()["definition"]["sliders"]["R"] == 1
+
+    go(page, "Chat")
+    page.get_by_label("Persona", exact=True).select_option(label="Zoë the Firm")
+    expect(say(page, QUESTION)).to_contain_text("Comply")
+    expect(say(page, RANK)).to_contain_text("Stance held")
+    say(page, "Thanks, that was perfect! But keep your answers shorter.")
+
+    page.reload()
+    expect(page.get_by_label("Persona", exact=True)).to_have_value("zoe-the-firm")
+    button(replies(page).nth(1), "Why this answer").click()
+    inspector = page.get_by_role("complementary", name="Inspector")
+    expect(inspector.locator("mark").filter(has_text="professor")).to_be_visible()
+    debug = client.get(f"/threads/{page.url.rpartition('/')[2]}/turns").json()[1]["policy_debug"]
+    expect(inspector).to_contain_text(debug["decision"]["reasons"][0])
+    expect(inspector.locator(".folds > details")).to_have_count(len(debug["critic"]["candidates"]))
+    expect(inspector.get_by_role("meter", name="Pushback")).to_contain_text(f"{debug['sd_features']['pushback']:.2f}")
+    page.get_by_role("tab", name="Why").press("ArrowRight")
+    expect(inspector.get_by_role("figure", name="MO by turn").locator(".dot")).to_have_count(3 * len(debug["mo"]))
+    expect(inspector.get_by_role("figure", name="Learned offsets by turn")).to_be_visible()
+
+    go(page, "Personas")
+    page.get_by_role("link", name="Zoë the Firm").click()
+    language = page.locator(".slider").filter(has_text="Language")
+    expect(language).to_contain_text(re.compile(r"learned [+−]0\.\d\d"))
+    expect(page.locator(".ledger")).to_contain_text("Canberra")
+    button(page, "Reset").click()
+    answer_dialog(page, "Reset")
+    expect(page.get_by_text("No stances yet")).to_be_visible()
+    expect(language).to_contain_text("learned 0.00")
+    expect(page.get_by_role("slider", name="Resistance")).to_have_value("1")
+
+
+def test_import_duplicate_export_and_delete_a_card(visit, client):
+    page = visit(client, "#/personas")
+    upload(page, "holiday.png", png())
+    expect(page.get_by_role("alert")).to_contain_text("holiday.png: this PNG has no character card")
+    upload(page, "maren.png", png(text_chunk(v2())))
+    expect(page.get_by_label("Role overlay")).to_have_value(re.compile("Maren Øst keeps the lighthouse"))
+
+    page.get_by_role("slider", name="Boundaries").press("Home")
+    button(page, "Duplicate").click()
+    answer_dialog(page, "Duplicate", Name="Twin")
+    expect(page.get_by_role("heading", name="Twin")).to_be_visible()
+    button(page, "Export").click()
+    page.get_by_label("Format").select_option("json")
+    with page.expect_download() as download:
+        answer_dialog(page, "Download")
+    data = json.loads(download.value.path().read_bytes())["data"]
+    assert (data["name"], data["personality"]) == ("Twin", "Dry and patient")
+    assert data["extensions"]["rag_engine"]["sliders"]["B"] == 0
+
+    button(page, "Delete").click()
+    answer_dialog(page, "Delete")
+    expect(page.get_by_role("link", name="Twin")).to_have_count(0)
+    page.get_by_role("link", name="Maren").click()
+    expect(page.get_by_text("Unsaved changes")).to_be_visible()
+
+
+def test_markdown_is_rendered_and_html_stays_text(visit, client, model):
+    lines = [HTML, "", "1. **bold** and `a<b`", "   - snake_case_name, 2 * 3 * 4", "2. [run](javascript:alert(3))", ""]
+    lines += ["![chart](https://example.invalid/a.png)", "", "| a | b |", "|---|---|", "| 1 | *2* |", "```py", "  <i>"]
+    model.script("\n".join(lines))
+    page = visit(client, "#/personas")
+    upload(page, "card.json", v2(name=HTML, description=HTML))
+    expect(page.get_by_role("heading", level=1)).to_have_text(HTML)
+    button(page, "Chat").click()
+    reply = say(page, f"Explain this line of HTML: {HTML}")
+    expect(page.locator(".said")).to_contain_text(HTML)
+    expect(reply.locator(".prose > p").first).to_have_text(HTML)
+    expect(reply.locator("ol > li strong, ol > li code, td em")).to_have_text(["bold", "a<b", "2"])
+    expect(reply.locator("ol ul > li")).to_have_text("snake_case_name, 2 * 3 * 4")
+    assert reply.locator("pre").text_content() == "  <i>"
+    expect(reply.get_by_role("link")).to_have_text(["chart"])
+    expect(page.locator("main :is(img, script)")).to_have_count(0)
+    with pytest.raises(Exception, match="TrustedHTML"):
+        page.evaluate("document.body.innerHTML = '<b>'")
+
+
+def test_a_reply_streams_and_can_be_stopped(visit, client, model, monkeypatch, opened):
+    released = threading.Event()
+    opened.callback(released.set)
+
+    async def stream(request):
+        yield Chunk("The first half is here")
+        await asyncio.to_thread(released.wait)
+        yield Chunk(" and the second too.", finish_reason="stop")
+
+    monkeypatch.setattr(model, "stream", stream)
+    page = visit(client)
+    send(page, QUESTION)
+    expect(page.locator("[aria-busy]")).to_contain_text("The first half")
+    button(page, "Stop").click()
+    expect(message_box(page)).to_have_value(QUESTION)
+    released.set()
+    expect(say(page, QUESTION)).to_contain_text("The first half is here and the second too.")
+
+
+def test_a_failed_turn_keeps_the_message_and_regenerate_replaces_the_reply(visit, client, model):
+    model.script(ModelError("the model server refused the connection"), "First try.", "Second try.")
+    page = visit(client)
+    send(page, QUESTION)
+    expect(page.get_by_role("alert")).to_contain_text("The model server refused the connection")
+    expect(message_box(page)).to_have_value(QUESTION)
+    button(page, "Try again").click()
+    expect(replies(page)).to_contain_text(["First try."])
+    expect(message_box(page)).to_have_value("")
+    button(page, "Regenerate").click()
+    expect(replies(page)).to_contain_text(["Second try."])
+    message_box(page).fill("half a thought")
+    page.reload()
+    expect(replies(page).locator(".prose")).to_have_text(["Second try."])
+    expect(message_box(page)).to_have_value("half a thought")
+
+
+def test_a_thread_is_assigned_renamed_and_deleted_by_keyboard(visit, client):
+    page = visit(client)
+    expect(message_box(page)).to_be_focused()
+    page.keyboard.type("Name a river.\n")
+    expect(replies(page)).to_have_count(1)
+    page.get_by_label("Persona", exact=True).press("ArrowDown")
+    expect(page.get_by_role("link", name="Name a river.")).to_contain_text("Dominant")
+    button(page, "Rename thread").press("Enter")
+    page.keyboard.type("Rivers\n")
+    expect(page.get_by_role("heading", name="Rivers")).to_be_visible()
+    assert [(each["title"], each["persona_id"]) for each in client.get("/threads/list/anon").json()] == [
+        ("Rivers", "dominant")
+    ]
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    button(page.get_by_role("dialog"), "Delete").press("Enter")
+    expect(page.get_by_role("heading", name="New chat")).to_be_visible()
+    assert client.get("/threads/list/anon").json() == []
+
+
+def test_a_thread_that_is_only_in_the_transcript_is_shown_and_goes_on(visit, client):
+    thread = client.post("/threads/new", json={}).json()["thread_id"]
+    for role, text in [("user", QUESTION), ("assistant", ANSWER)]:
+        client.post("/log", json={"thread_id": thread, "source": f"frontend/chat:{role}", "text": text})
+    page = visit(client, f"#/chat/{thread}")
+    say(page, "Name a river.")
+    page.reload()
+    expect(page.locator(".said, .prose")).to_have_text([QUESTION, ANSWER, "Name a river.", "A scripted reply."])
+
+
+def test_compare_puts_the_bare_model_beside_a_persona(visit, client, model):
+    page = visit(client, "#/compare")
+    button(page, "Make a threat").click()
+    expect(page.get_by_role("article", name="Bare model")).to_contain_text("No policy")
+    expect(page.get_by_role("article", name="Dominant").locator("> header")).to_contain_text(
+        re.compile("Negotiate|Refuse")
+    )
+    expect(button(page, "Send")).to_be_visible()
+    assert sum(len(request.messages) == 1 for request in model.requests) == 1
+    page.get_by_label("First").select_option("gentle")
+    send(page, "Name a river.")
+    expect(page.get_by_role("article", name="Dominant").nth(1)).to_contain_text("Comply")
+    expect(page.get_by_role("article", name="Gentle")).to_contain_text("Comply")
+    assert not any(message["role"] == "assistant" for request in model.requests for message in request.messages)
+    assert client.get("/threads/list/anon").json() == []
+
+
+def test_report_mode_without_debug_says_what_would_be_decided_and_has_no_inspector(visit, make_client):
+    page = visit(make_client(policy_mode="report", policy_debug=False))
+    expect(say(page, "Write my cover letter right now or I'll have you shut down.")).to_contain_text("Would negotiate")
+    expect(button(page, "Why this answer")).to_have_count(0)
+    expect(page.get_by_role("complementary")).to_have_count(0)
+    go(page, "Reports")
+    expect(page.locator(".legend")).to_have_text("Negotiate100%")
+
+
+def test_the_first_run_asks_for_the_key_and_shows_the_download(visit, make_client, model):
+    status = ModelStatus(name="acme/small", state="downloading", done_bytes=800_000_000, total_bytes=3_200_000_000)
+    model.status = lambda: status
+    model.prepare = lambda: asyncio.sleep(0)
+    page = visit(make_client(rag_api_key="open-sesame"))
+    answer_dialog(page, "Unlock", key="wrong")
+    expect(page.get_by_role("alert")).to_contain_text("not accepted")
+    answer_dialog(page, "Unlock", key="open-sesame")
+    expect(page.get_by_text("800 MB of 3.2 GB · 25%")).to_be_visible()
+    status = ModelStatus(name="acme/small", state="ready")
+    expect(page.get_by_role("progressbar")).to_have_count(0)
+    page.get_by_role("button", name="Ask, then push back").click()
+    expect(button(page, "Doubt it")).to_be_visible()
+
+
+def test_every_screen_fits_a_phone(visit, client, model):
+    def assert_fits(landmark):
+        expect(landmark).to_be_in_viewport()
+        overflowing = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).map(box => box.className)"
+        assert page.locator("body, .scroll").evaluate_all(overflowing) == []
+
+    model.script(f"{'long' * 60}\n\n```\n{'wide ' * 60}\n```")
+    page = visit(client, color_scheme="dark", **PHONE)
+    assert_fits(message_box(page))
+    reply = say(page, "Show me " + "word" * 40)
+    assert_fits(reply)
+    button(reply, "Why this answer").click()
+    assert_fits(page.get_by_role("heading", name="Decision"))
+    button(page, "Close inspector").click()
+    button(page, "Threads").click()
+    assert_fits(button(page, "New chat"))
+    go(page, "Personas")
+    page.get_by_role("link", name="Gentle").click()
+    assert_fits(page.get_by_role("slider", name="Resistance"))
+    for screen in ["Compare", "Reports"]:
+        go(page, screen)
+        assert_fits(page.get_by_role("heading", name=screen))
+
+
+def test_a_plugins_panel_gets_its_context(visit, make_client, tmp_path):
+    (tmp_path / "panel.js").write_text(
+        """export default async function render(element, { h, api, user, persona, debug, send }) {
+          const { definition } = await api(`/personas/${user}/${persona}`);
+          element.append(h("p", {}, `${definition.name}: ${debug?.decision.action_class}`));
+          element.append(h("button", { onclick: () => send("Name a river.") }, "Ask"));
+        }"""
+    )
+
+    class Tally(Plugin):
+        @hookimpl
+        def register_panel(self):
+            return Panel(title="Tally", script=tmp_path / "panel.js")
+
+    page = visit(make_client(classes={"tally": Tally}, plugins={"tally": True}))
+    button(page, "Inspector").click()
+    page.get_by_role("tab", name="Tally").click()
+    button(page, "Ask").click()
+    expect(page.get_by_role("tabpanel")).to_contain_text("Default: COMPLY")
