@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from rag_engine.policy.schemas import Frozen
 
 Z = 1.959964
+_NO_VARIANCE = 1e-12
 
 
 class Estimate(Frozen):
@@ -20,7 +21,7 @@ class Estimate(Frozen):
         return self.but(value=self.value * factor, low=self.low * factor, high=self.high * factor)
 
     def text(self, unit: str = "") -> str:
-        """Such as `85% (71–93)`. The unit `%` shows a share as a percentage."""
+        """The value with its interval in brackets. The unit `%` shows a share as a percentage."""
         shown, digits = (self.times(100), 0) if unit == "%" else (self, 1 if self.high >= 10 else 2)
         return f"{shown.value:.{digits}f}{unit} ({shown.low:.{digits}f}–{shown.high:.{digits}f})"
 
@@ -28,13 +29,17 @@ class Estimate(Frozen):
 def share(observations: Iterable[tuple[Hashable, bool]]) -> Estimate | None:
     """The share of (cluster, outcome) pairs that are true, with Wilson's interval.
 
-    Outcomes in one cluster (a user, a question) tend to agree, so the interval uses the effective sample size.
+    Outcomes in one cluster (a user, a question) tend to agree, so the interval uses Korn and Graubard's effective
+    sample size.
     """
     rows = [(cluster, float(outcome), 1.0) for cluster, outcome in observations]
     if not rows:
         return None
     value, variance, clusters = _clustered(rows)
-    size = min(len(rows), value * (1 - value) / variance) if variance else clusters
+    size = float(clusters)
+    if variance > _NO_VARIANCE and clusters < len(rows):
+        few_clusters = (clusters - 1) / clusters * (Z / _t_quantile(clusters - 1)) ** 2
+        size = min(len(rows), value * (1 - value) / variance * few_clusters)
     centre, spread = value + Z**2 / (2 * size), Z * math.sqrt(value * (1 - value) / size + Z**2 / (4 * size**2))
     low, high = ((centre + side * spread) / (1 + Z**2 / size) for side in (-1, 1))
     return Estimate(value=value, low=min(max(low, 0), value), high=max(min(high, 1), value), n=len(rows))

@@ -1,6 +1,7 @@
 """Turns a Llama-style model's safetensors into an 8-bit CTranslate2 model, with NumPy alone."""
 
 import json
+import math
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,12 +14,14 @@ from tokenizers import Tokenizer
 
 from rag_engine.llm.chat import Json
 
-FORMAT = "int8-v2"
+Floats = NDArray[np.float32]
+
+FORMAT = "int8-v3"
 """Part of the cache folder's name: change it when `convert` writes something else."""
 _REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _DTYPES = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _WEIGHT_RANGE = 63
-"""Seven bits: on x86 without VNNI, pairs of full 8-bit products overflow, and the default model writes nonsense."""
+"""Seven bits: on x86 without VNNI, the sum of two full 8-bit products overflows."""
 
 
 def is_complete(source: Path) -> bool:
@@ -74,7 +77,7 @@ def _tensors(source: Path) -> Iterator[tuple[str, NDArray[Any]]]:
                 yield name, data[start + begin : start + end].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
 
 
-def _floats(tensor: NDArray[Any]) -> NDArray[np.float32]:
+def _floats(tensor: NDArray[Any]) -> Floats:
     if tensor.dtype != np.uint16:
         return np.array(tensor, dtype=np.float32)
     widened = np.array(tensor, dtype=np.uint32)
@@ -82,12 +85,42 @@ def _floats(tensor: NDArray[Any]) -> NDArray[np.float32]:
     return widened.view(np.float32)
 
 
-def _quantise(layer: Any, tensor: NDArray[Any]) -> None:
-    """A matrix at a time, so the model is never in memory as floats."""
+def _cosine_basis(size: int) -> Floats:
+    basis = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
+    return np.asarray(basis / np.linalg.norm(basis, axis=1, keepdims=True), dtype=np.float32)
+
+
+def _rotated(weight: Floats) -> Floats:
+    """Each row in another orthonormal basis of the hidden state, which leaves the model's function as it is.
+
+    CTranslate2 quantises each token's activations with one scale. A few channels of the default model are a thousand
+    times the rest, which would round to nothing, and on some prompts it then writes nonsense. The rotation spreads
+    them over all channels (the idea of QuaRot). It is a Kronecker product, so that applying it is cheap.
+    """
+    rows, width = weight.shape
+    inner = max(factor for factor in range(1, math.isqrt(width) + 1) if width % factor == 0)
+    mixed = (weight.reshape(-1, inner) @ _cosine_basis(inner)).reshape(rows, -1, inner)
+    return np.matmul(_cosine_basis(width // inner).T, mixed).reshape(rows, width)
+
+
+def _reads(layer: Any, tensor: NDArray[Any], norm: NDArray[Any] | None = None) -> None:
+    """A matrix whose input is the hidden state. It takes over the norm's gains, which do not commute with rotation."""
     weight = _floats(tensor)
+    if norm is not None:
+        weight *= _floats(norm)
+    _quantise(layer, _rotated(weight))
+
+
+def _writes(layer: Any, tensor: NDArray[Any]) -> None:
+    """A matrix whose output is added to the hidden state."""
+    _quantise(layer, _rotated(np.ascontiguousarray(_floats(tensor).T)).T)
+
+
+def _quantise(layer: Any, weight: Floats) -> None:
+    """A matrix at a time, so the model is never in memory as floats."""
     layer.weight_scale = _WEIGHT_RANGE / np.maximum(np.abs(weight).max(axis=1), np.float32(1e-12))
     weight *= layer.weight_scale[:, None]
-    layer.weight = np.rint(weight, out=weight).astype(np.int8)
+    layer.weight = np.ascontiguousarray(np.rint(weight, out=weight).astype(np.int8))
 
 
 def _spec(config: Json, tensors: dict[str, NDArray[Any]]) -> Any:
@@ -106,18 +139,18 @@ def _spec(config: Json, tensors: dict[str, NDArray[Any]]) -> Any:
     )
     decoder, embeddings = spec.decoder, tensors["model.embed_tokens.weight"]
     decoder.scale_embeddings = False
-    decoder.layer_norm.gamma = _floats(tensors["model.norm.weight"])
-    _quantise(decoder.embeddings, embeddings)
-    _quantise(decoder.projection, tensors.get("lm_head.weight", embeddings))
+    decoder.layer_norm.gamma = no_gain = np.ones(config["hidden_size"], dtype=np.float32)
+    _reads(decoder.embeddings, embeddings)
+    _reads(decoder.projection, tensors.get("lm_head.weight", embeddings), tensors["model.norm.weight"])
     for number, layer in enumerate(decoder.layer):
         prefix = f"model.layers.{number}."
         own = {name.removeprefix(prefix).removesuffix(".weight"): tensor for name, tensor in tensors.items()}
         attention, ffn = layer.self_attention, layer.ffn
-        attention.layer_norm.gamma = _floats(own["input_layernorm"])
-        ffn.layer_norm.gamma = _floats(own["post_attention_layernorm"])
-        _quantise(attention.linear[0], np.concatenate([own[f"self_attn.{part}_proj"] for part in "qkv"]))
-        _quantise(attention.linear[1], own["self_attn.o_proj"])
-        _quantise(ffn.linear_0, own["mlp.gate_proj"])
-        _quantise(ffn.linear_0_noact, own["mlp.up_proj"])
-        _quantise(ffn.linear_1, own["mlp.down_proj"])
+        attention.layer_norm.gamma = ffn.layer_norm.gamma = no_gain
+        projections = np.concatenate([own[f"self_attn.{part}_proj"] for part in "qkv"])
+        _reads(attention.linear[0], projections, own["input_layernorm"])
+        _writes(attention.linear[1], own["self_attn.o_proj"])
+        _reads(ffn.linear_0, own["mlp.gate_proj"], own["post_attention_layernorm"])
+        _reads(ffn.linear_0_noact, own["mlp.up_proj"], own["post_attention_layernorm"])
+        _writes(ffn.linear_1, own["mlp.down_proj"])
     return spec
