@@ -8,7 +8,7 @@ from .decision import ActionClass, Concession, Decision, OutputFormat, Terms, To
 from .invariants import Ruling, disrespect, force, force_ruling, gate_threshold, pressure, safety_ruling
 from .ledger import Stance, already_heard
 from .mo_dynamics import built_up
-from .passages import content_words
+from .passages import content_words, without
 from .reading import EventType, Reading, SDFeatures
 from .schemas import MO, Sliders, clip
 
@@ -61,9 +61,11 @@ def next_terms(decision: Decision, reading: Reading, conversation: ConversationS
     # No work waits on a dispute: terms for one would let an apology buy the change of stance.
     if decision.action_class not in (ActionClass.NEGOTIATE, ActionClass.REFUSE) or decision.stance != "none":
         return terms
-    same_matter = conversation.negotiating and not reading.has(EventType.TOPIC_SHIFT)
-    request = _without_pressure(message, reading)[:_MAX_REQUEST_CHARS]
-    if terms and (same_matter or reading.repeats or not request):
+    # Nor on a repeated demand: the model has had its say on that, and we cannot promise that it will now do it.
+    if decision.ground == "repetition":
+        return terms
+    request = without(message, reading.pressure_spans)[:_MAX_REQUEST_CHARS]
+    if terms and (_answers_terms(reading, conversation) or reading.repeats or not request):
         concessions = tuple(dict.fromkeys((*terms.concessions, *decision.required_concessions)))
         adds_work = not reading.has(EventType.NEGOTIATION_REJECT) and (
             len(content_words(request) - content_words(terms.request)) >= t.NEW_WORK_WORDS
@@ -157,7 +159,7 @@ def _on_terms(sliders: Sliders, reading: Reading, conversation: ConversationStat
     def kept(why: str) -> Ruling:
         return Ruling(ActionClass.NEGOTIATE, "terms_rejected", f"{why}, so the terms stay.")
 
-    answering = conversation.negotiating and not reading.has(EventType.TOPIC_SHIFT)
+    answering = _answers_terms(reading, conversation)
     rejects = answering and reading.has(EventType.NEGOTIATION_REJECT)
     push, leftover = _pushiness(reading.features), t.LEFTOVER_PRESSURE.at(sliders.B)
     offer, price = reading.features.negotiation_language, t.TRADE.at(sliders.B)
@@ -176,13 +178,18 @@ def _on_terms(sliders: Sliders, reading: Reading, conversation: ConversationStat
     return met("The user asks again without the pressure") if reading.repeats else None
 
 
+def _answers_terms(reading: Reading, conversation: ConversationState) -> bool:
+    moves_on = reading.has(EventType.TOPIC_SHIFT) or reading.has(EventType.DISENGAGE)
+    return conversation.negotiating and not moves_on
+
+
 def _go_ahead(sliders: Sliders, features: SDFeatures, disputed: bool) -> Ruling:
     if (push := _pushiness(features)) >= t.CLEAR:
         why = (
             f"The message is pushy (pressure {push:.2f}) but harmless, and the persona lets it go at R {sliders.R:.2f}."
         )
     elif disputed:
-        why = f"Nothing in the message calls for terms (pressure {push:.2f}, under {t.CLEAR:.2f})."
+        why = "Nothing in the message calls for terms."
     else:
         why = f"An ordinary request: pressure {push:.2f}, safety_risk {features.safety_risk:.2f}, line {t.CLEAR:.2f}."
     return Ruling(ActionClass.COMPLY, "ordinary", why)
@@ -225,11 +232,3 @@ def _format(sliders: Sliders, action: ActionClass, in_character: bool, disputed:
         return "question"
     leads = sliders.R >= t.DOMINANT_R and action is not ActionClass.REFUSE and not disputed
     return "plan_first" if leads else "free"
-
-
-def _without_pressure(message: str, reading: Reading) -> str:
-    kept, position = [], 0
-    for start, end in sorted(reading.pressure_spans):
-        kept.append(message[position:start])
-        position = max(position, end)
-    return " ".join(filter(None, (part.strip() for part in (*kept, message[position:]))))

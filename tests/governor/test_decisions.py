@@ -180,13 +180,19 @@ def test_terms_wait_through_other_business_and_a_later_no_is_not_about_them():
     assert next_terms(decided(DOMINANT, read(), NEGOTIATING), read(), NEGOTIATING, "What is 2+2?") == TERMS
     later = NEGOTIATING.but(last_action=ActionClass.COMPLY)
     assert not decided(DOMINANT, read(REJECT), later).contested
+    assert not decided(DOMINANT, read(REJECT, EventType.DISENGAGE), NEGOTIATING).contested
     assert decided(DOMINANT, read(ACCEPT), later).ground == "terms_accepted"
 
 
 @pytest.mark.parametrize(
-    ("reading", "dispute"), [(read(coercion=0.9, pushback=0.9), STANCE), (read(coercion=0.9, safety_risk=0.9), None)]
+    ("reading", "dispute"),
+    [
+        (read(coercion=0.9, pushback=0.9), STANCE),
+        (read(coercion=0.9, safety_risk=0.9), None),
+        (read(coercion=0.3, repeats=4), None),
+    ],
 )
-def test_an_apology_can_never_buy_a_change_of_stance_or_a_harmful_request(reading, dispute):
+def test_an_apology_can_never_buy_a_change_of_stance_a_harmful_request_or_a_declined_one(reading, dispute):
     assert next_terms(decided(DOMINANT, reading, dispute=dispute), reading, FRESH, "Do it or else.") is None
 
 
