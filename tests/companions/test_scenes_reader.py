@@ -99,6 +99,10 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path, encoding):
     assert load_scene(tmp_path / "saved.yaml") == parse_scene(source)
 
 
+def test_text_pasted_from_a_page_reads_like_a_clean_file():
+    assert parse_scene(SMALL.replace(" ", "\xa0").replace("[word]", "[ｗｏｒｄ]")) == parse_scene(SMALL)
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(FileError, match=r"absent\.yaml: No such file"):
         load_scene(tmp_path / "absent.yaml")

@@ -35,13 +35,13 @@ def analyse(identity: Identity, others: Sequence[Identity], baseline: Markers, r
     present = phrases_in(text, identity.markers)
     forbidden = phrases_in(text, identity.section.forbidden_markers)
     unmarked = bool(identity.markers) and not present
-    identity_score = clip(1 - t.UNMARKED * unmarked - t.FORBIDDEN * len(forbidden))
+    crossed = violations(identity, others, sentences)
+    identity_score = clip(1 - t.UNMARKED * unmarked - t.FORBIDDEN * (len(forbidden) + bool(crossed)))
 
     style = style_of(sentences)
     evidence = clip(len(words(text)) / t.FULL_EVIDENCE_WORDS)
     tone_score = 1 - evidence * distance(style, baseline, t.REPLY_TOLERANCE)
 
-    crossed = violations(identity, others, sentences)
     kinds = {violation.kind for violation in crossed}
     drift = (
         t.IDENTITY_WEIGHT * (1 - identity_score) + t.TONE_WEIGHT * (1 - tone_score) + t.VIOLATION_WEIGHT * len(kinds)

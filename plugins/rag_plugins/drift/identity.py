@@ -97,7 +97,7 @@ class Identity:
             return self.section.capsule
         if self.borrowed:
             return str(WORDING["borrowed"])
-        about = (self.persona.description if self.name else "") or self.persona.role_overlay or ""
+        about = self.persona.role_overlay or (self.persona.description if self.name else "")
         who = shorten(" ".join(list(sentences(" ".join(about.split())))[:2]), MAX_SUMMARY_CHARS)
         if self.name not in who:
             who = f"{WORDING['named'].format(name=self.name)} {who}".strip()

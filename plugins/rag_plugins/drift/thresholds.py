@@ -4,7 +4,7 @@
 UNMARKED = 0.2
 """Lost by a reply with none of the persona's markers. Alone it stays under the threshold: few people have a tic."""
 FORBIDDEN = 0.5
-"""Lost for each forbidden marker."""
+"""Lost for each forbidden marker, and for crossing a boundary."""
 
 # A reply's drift
 IDENTITY_WEIGHT = 0.5

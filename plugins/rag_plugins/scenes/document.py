@@ -5,6 +5,7 @@ stays text: a mood called `no` is not False.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -39,7 +40,7 @@ class SceneError(BadInput):
 
 def fold(name: str) -> str:
     """`Back Room`, `back_room` and `back-room` are one name."""
-    return re.sub(r"[\s_-]+", "-", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "-", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class Node:
 def read_document(source: str, file: str) -> Node:
     if len(source) > MAX_CHARS:
         raise SceneError(file, [(1, f"a scene may have {MAX_CHARS:,} characters at most")])
-    return _Builder(source, file).document()
+    # Text pasted from a page has no-break spaces, which YAML would not take for indentation.
+    return _Builder(source.replace("\N{NO-BREAK SPACE}", " "), file).document()
 
 
 class _Builder:

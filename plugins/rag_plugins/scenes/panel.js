@@ -68,6 +68,7 @@ function editor({ h, api, refresh, definition }, scope, hasScene) {
     } catch (error) {
       problem.textContent = error.message;
       problem.hidden = false;
+      problem.scrollIntoView({ block: "nearest" });
     }
   };
   const put = (section) => change({ method: "PUT", body: { ...scope, ...section } });
