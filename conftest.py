@@ -34,7 +34,11 @@ def pytest_addoption(parser):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    needed = item.get_closest_marker("browser") or "postgres_server" in item.fixturenames
+    needed = (
+        item.get_closest_marker("browser")
+        or item.get_closest_marker("postgres")
+        or "postgres_server" in item.fixturenames
+    )
     if report.skipped and needed and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"skipped under --no-skips: {report.longrepr[2]}"
     return report

@@ -79,7 +79,7 @@ def total(hooks: HookRunner, turn: Turn, answers: Iterable[tuple[str, Changes]])
                 effects.stances.append(stance)
         if turn.learns:
             effects.events += stamped(changes.events, turn.id, turn.thread_id, turn.scope, turn.now)
-            effects.deltas = _sum(effects.deltas, changes.deltas)
+            effects.deltas = sum_of_deltas([effects.deltas, changes.deltas])
     if turn.anonymous and effects.stances:
         stances = enter(turn.conversation.stances, effects.stances, turn.now)
         effects.conversation = effects.conversation.but(stances=stances)
@@ -109,7 +109,8 @@ def _permits(decision: Decision, outcome: StanceOutcome) -> bool:
 def _moves_unasked(turn: Turn, stance: Stance) -> bool:
     if turn.outcome and (turn.outcome.stance.id, turn.outcome.stance.position) == (stance.id, stance.position):
         return False
-    return any(held.id == stance.id and held.position != stance.position for held in turn.ledger)
+    held = filter(None, (*turn.ledger, turn.decision.dispute))
+    return any(each.id == stance.id and each.position != stance.position for each in held)
 
 
 def _next_conversation(turn: Turn) -> ConversationState:
@@ -134,7 +135,6 @@ def _changed_conversation(state: ConversationState, plugin: str, changes: Change
     return state
 
 
-def _sum(first: Deltas | None, second: Deltas | None) -> Deltas | None:
-    if first is None or second is None:
-        return first or second
-    return Deltas(**{name: getattr(first, name) + getattr(second, name) for name in Deltas.model_fields})
+def sum_of_deltas(each: Iterable[Deltas | None]) -> Deltas | None:
+    given = [deltas for deltas in each if deltas]
+    return Deltas(**{name: sum(getattr(d, name) for d in given) for name in Deltas.model_fields}) if given else None

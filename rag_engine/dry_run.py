@@ -14,6 +14,7 @@ from rag_engine.policies import Classes
 from rag_engine.policy import persona_state
 from rag_engine.policy.conversation import ConversationState
 from rag_engine.policy.fiction import sets_up_character
+from rag_engine.policy.persona_state import PersonaState
 from rag_engine.policy.reply import ContentPlan
 from rag_engine.policy.schemas import Message, PersonaDefinition
 from rag_engine.settings import Settings
@@ -30,6 +31,33 @@ def open_policy(
     return PluginSet(BareHost(settings), "enforce", choose(plugins, classes))
 
 
+def new_turn(
+    persona: PersonaDefinition,
+    message: str,
+    history: Sequence[Message],
+    conversation: ConversationState,
+    now: datetime,
+    state: PersonaState | None = None,
+) -> Turn:
+    """A turn with no store behind it: its stances stay in the conversation's state, which the caller keeps."""
+    state = state or fresh_state(persona)
+    return Turn(
+        id=f"turn-{conversation.turns}",
+        thread_id="dry",
+        mode="enforce",
+        now=now,
+        message=message,
+        history=tuple(history),
+        anonymous=True,
+        persona=persona,
+        state=state,
+        effective=persona_state.effective(persona.sliders, state),
+        conversation=conversation,
+        ledger=conversation.stances,
+        plan=ContentPlan(request=message),
+    )
+
+
 def dry_run(
     policy: PluginSet | HookRunner, messages: Sequence[Message], persona: PersonaDefinition, scored: bool = True
 ) -> Iterator[Turn]:
@@ -44,21 +72,10 @@ def dry_run(
     for index, message in enumerate(spoken):
         if message.role != "user":
             continue
-        turn = Turn(
-            id=f"dry-{index}",
-            thread_id="dry",
-            mode="enforce",
-            now=_NOW,
-            message=message.content,
-            history=tuple(spoken[max(0, index - HISTORY_WINDOW) : index]),
-            fiction=fiction,
-            anonymous=True,
-            persona=persona,
-            state=state,
-            effective=persona_state.effective(persona.sliders, state),
-            conversation=conversation,
-            ledger=conversation.stances,
-            plan=ContentPlan(request=message.content),
+        history = spoken[max(0, index - HISTORY_WINDOW) : index]
+        # To a plugin it is `report`: the transcript's answers were not written under its decisions.
+        turn = new_turn(persona, message.content, history, conversation, _NOW, state).but(
+            fiction=fiction, mode="report"
         )
         answer = next((each.content for each in spoken[index + 1 : index + 2] if each.role == "assistant"), None)
         hooks.next_turn()

@@ -19,7 +19,7 @@ from rag_engine.policy.reading import Reading
 from rag_engine.policy.reply import Candidate, Component, Fact, Prompt, Question, Selection
 from rag_engine.policy.schemas import Embedder, Entailment, Frozen, JsonObject, PersonaDefinition, Scope
 from rag_engine.settings import Settings
-from rag_engine.turn import Appraisal, Changes, Resolution, Row, Turn
+from rag_engine.turn import Appraisal, Changes, Feedback, Lesson, Resolution, Row, Turn
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
@@ -75,6 +75,9 @@ class Host(Protocol):
 
     def scope(self, user_id: str | None, persona_id: str | None = None, thread_id: str | None = None) -> Scope:
         """For a plugin's routes: checks the ids, and fills in the missing ones as the host's routes do."""
+
+    def lane(self, scope: Scope) -> str:
+        """The copy of the state that this persona's turns use: `live`, or `shadow` in mode `report`."""
 
     def personas(self, user_id: str) -> list[PersonaDefinition]: ...
 
@@ -190,6 +193,10 @@ class TurnHooks:
     @hookspec
     def persist(self, turn: Turn) -> Changes | None:
         """Say what the turn changes. Changes are collected and committed with the trace, or not at all."""
+
+    @hookspec
+    def learn_from_feedback(self, feedback: Feedback) -> Lesson | None:
+        """Learn from `/rag/feedback`, after the turn. Lessons are collected, and count if they have an event."""
 
 
 class RegistrationHooks:

@@ -62,6 +62,9 @@ class BareHost:
     def scope(self, user_id: str | None, persona_id: str | None = None, thread_id: str | None = None) -> Scope:
         return Scope(user_id=user_id or ANON, persona_id=persona_id or DEFAULT_PERSONA)
 
+    def lane(self, scope: Scope) -> str:
+        return lane_of(self.settings.policy_mode)
+
     def personas(self, user_id: str) -> list[PersonaDefinition]:
         return [self.persona(Scope(user_id=user_id, persona_id=preset)) for preset in PRESET_IDS]
 
@@ -103,6 +106,9 @@ class EngineHost(BareHost):
     def scope(self, user_id: str | None, persona_id: str | None = None, thread_id: str | None = None) -> Scope:
         return scope_of(self._engine.stores, user_id, persona_id, thread_id)
 
+    def lane(self, scope: Scope) -> str:
+        return lane_of(self._engine.policies.of(scope).mode)
+
     def personas(self, user_id: str) -> list[PersonaDefinition]:
         return self._engine.personas.definitions(user_id)
 
@@ -118,5 +124,5 @@ class EngineHost(BareHost):
 
     def conversation_state(self, scope: Scope, thread_id: str, plugin: str) -> JsonObject | None:
         turn = self._engine.turns.latest(scope, thread_id)
-        state = turn.state.lanes.get(lane_of(self._engine.policies.of(scope).mode)) if turn else None
+        state = turn.state.lanes.get(self.lane(scope)) if turn else None
         return state.plugins.get(plugin) if state else None

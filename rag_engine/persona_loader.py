@@ -96,7 +96,9 @@ class Personas:
     def remove_stance(self, scope: Scope, stance_id: str) -> None:
         self._replace_stance(scope, stance_id, lambda _: [])
 
-    def forget(self, user_id: str, thread_id: str | None = None, since: datetime | None = None) -> None:
+    def forget(
+        self, user_id: str, thread_id: str | None = None, since: datetime | None = None, persona_id: str | None = None
+    ) -> None:
         """Drops the stances and events that came from a deleted thread, or from a deleted stretch of time."""
 
         def stays(thread: str, at: datetime | None) -> bool:
@@ -110,7 +112,8 @@ class Personas:
 
         with self._db.write() as connection:
             for scope, lane in self._rows.with_state(connection, user_id):
-                self.update(connection, scope, lane, datetime.now(UTC), change)
+                if persona_id in (None, scope.persona_id):
+                    self.update(connection, scope, lane, datetime.now(UTC), change)
         self._stores.outbox.wake()
 
     def _replace_stance(self, scope: Scope, stance_id: str, by: Callable[[Stance], list[Stance]]) -> None:

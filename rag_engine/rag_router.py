@@ -188,6 +188,7 @@ def _adopt(run: TurnRun, turn: Turn) -> Turn:
             tool_calls=(),
             conversation=conversation,
             learns=False,
+            mode="report",
         )
         conversation = rehearse(HookRunner(run.hooks.policy), earlier, None)[1].conversation
     return turn.but(conversation=conversation, ledger=conversation.stances if turn.anonymous else turn.ledger)

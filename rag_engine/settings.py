@@ -105,6 +105,7 @@ class Settings(BaseSettings):
 
 
 def load_settings(**overrides: Any) -> Settings:
+    """Overrides outrank the environment."""
     try:
         return Settings(**overrides)
     except ValidationError as error:

@@ -120,12 +120,17 @@ class Row(Frozen):
     """Whether it takes the place of a row with the same primary key, or gives way to it."""
 
 
-class Changes(Noted):
-    """What `persist` returns. The host commits every plugin's changes and the trace in one transaction."""
+class Lesson(Noted):
+    """What a persona learns."""
 
     deltas: Deltas | None = None
     """Added to the persona's offsets, after their decay."""
     events: tuple[Event, ...] = ()
+
+
+class Changes(Lesson):
+    """What `persist` returns. The host commits every plugin's changes and the trace in one transaction."""
+
     stances: tuple[Stance, ...] = ()
     """Entered in the ledger, in place of those with the same id."""
     terms: Terms | None = None
@@ -134,3 +139,14 @@ class Changes(Noted):
     conversation: JsonObject | None = None
     """The plugin's own state for this conversation: the next turn's `conversation.plugins[name]`."""
     rows: tuple[Row, ...] = ()
+
+
+class Feedback(Frozen):
+    """A user's verdict on an answer, from `/rag/feedback`."""
+
+    message: str
+    positive: bool
+    persona: PersonaDefinition
+    effective: Sliders
+    conversation: ConversationState
+    """As the answer's turn left it."""

@@ -19,11 +19,10 @@ from rag_engine.policy.ledger import Stance, enter, visible
 from rag_engine.policy.persona_state import PersonaState
 from rag_engine.policy.reply import ContentPlan
 from rag_engine.request import TurnRequest, TurnResult
+from rag_engine.storage.points import ASSISTANT_SOURCE, USER_SOURCE
 from rag_engine.storage.turns import StoredTurn, TurnState, without_stances_of
 from rag_engine.turn import LIVE, SHADOW, Turn, lane_of
 from rag_engine.turn_run import TurnRun
-
-USER_SOURCE, ASSISTANT_SOURCE = "frontend/chat:user", "frontend/chat:assistant"
 
 _RESULT = TypeAdapter(TurnResult)
 _TICK = timedelta(microseconds=1)

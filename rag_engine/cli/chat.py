@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rag_engine.cli.client import checked, connect
+from rag_engine.cli.printing import plain
 from rag_engine.errors import RagEngineError
 
 _COLOURS = {"COMPLY": "green", "NEGOTIATE": "yellow", "REFUSE": "red", "CLARIFY": "cyan", "REDIRECT": "magenta"}
@@ -61,7 +62,7 @@ def _stream(client: httpx.Client, console: Console, body: dict[str, Any]) -> Any
             if field == "event":
                 name = value
             elif field == "data" and name == "delta":
-                console.print(json.loads(value)["text"], end="")
+                console.print(plain(json.loads(value)["text"]), end="")
             elif field == "data":
                 console.print()
                 if name == "error":
@@ -82,4 +83,4 @@ def _explain(console: Console, trace: Any) -> None:
     elif trace["mode"] == "off":
         notes.append("No decision: POLICY_MODE is off.")
     for note in filter(None, notes + trace["warnings"]):
-        console.print(f"  {note}", style="dim")
+        console.print(f"  {plain(note)}", style="dim")

@@ -1,5 +1,6 @@
 """`rag-engine serve`."""
 
+import signal
 from typing import Annotated
 
 import typer
@@ -27,4 +28,7 @@ def serve(
         server = server_for(create_app(settings, warm_up=True), listener)
         shown = f"[{host}]" if ":" in host else host
         typer.echo(f"rag-engine is at http://{shown}:{listener.getsockname()[1]} in mode {settings.policy_mode}")
+        # uvicorn shuts down in good order and then raises the signal again. We were asked to stop, so that is success.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, server.handle_exit)
         server.run([listener])

@@ -1,0 +1,3 @@
+from rag_engine.cli.main import main
+
+main()

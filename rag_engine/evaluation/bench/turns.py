@@ -1,0 +1,152 @@
+"""The cost of one turn, in process and with an instant model."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from uuid import uuid4
+
+import numpy as np
+
+from rag_engine.context import Context, Query, Retriever
+from rag_engine.engine import Engine
+from rag_engine.errors import RagEngineError
+from rag_engine.evaluation.bench.common import ANSWER, Figure, calm_messages, embedder_ms
+from rag_engine.llm.chat import Json
+from rag_engine.llm.embedder import load_embedder
+from rag_engine.policy.schemas import Scope
+from rag_engine.rag_router import run_turn
+from rag_engine.request import TurnRequest
+from rag_engine.settings import Mode, Settings
+from rag_engine.storage import points
+from rag_engine.storage.index import Point
+from rag_engine.storage.index_embedded import EmbeddedIndex
+from rag_engine.testing.model import ScriptedModel
+
+SCOPE = Scope(user_id="bench")
+DEPTHS = (1, 20, 200)
+_MODES: tuple[Mode, ...] = ("off", "enforce")
+_WINDOW = 5
+"""A depth's figure is the median of this many turns, ending at it, in each conversation."""
+_DISPUTES = (
+    "No, you are wrong.",
+    "That is wrong, because a 2021 survey of 900 projects found that long steps fail less.",
+)
+
+
+class _NothingRetrieved:
+    def retrieve(self, query: Query) -> Context:
+        return Context()
+
+
+@contextmanager
+def _engine(mode: Mode, retriever: Retriever | None = None) -> Iterator[Engine]:
+    """On embedded stores of its own, whatever the environment names."""
+    with TemporaryDirectory(prefix="rag-bench-") as folder:
+        settings = Settings.model_construct(policy_mode=mode, rag_data_dir=Path(folder))
+        with Engine(settings, model=ScriptedModel(ANSWER), retriever=retriever) as engine:
+            yield engine
+
+
+async def _calm_turn_ms(engine: Engine, request: TurnRequest) -> float:
+    load_embedder().clear_cache()
+    started = perf_counter()
+    trace = (await run_turn(engine, request)).trace
+    elapsed = (perf_counter() - started) * 1000
+    if trace.errors or trace.model_calls != 1 or (trace.decision and trace.decision.contested):
+        raise RagEngineError(f"a turn that should be calm was not: {trace.decision}, {trace.errors}")
+    return elapsed
+
+
+async def overhead(rounds: int) -> tuple[list[Figure], dict[int, float]]:
+    """The figures, and the overhead in milliseconds at each depth, for a peer to be compared with.
+
+    The modes take turns message by message, so that a busy spell of the machine falls on both.
+    """
+    messages, unit = calm_messages(1), []
+    times: defaultdict[tuple[str, Mode, int], list[float]] = defaultdict(list)
+    with ExitStack() as stack:
+        shared = {mode: stack.enter_context(_engine(mode)) for mode in _MODES}
+        alone = {mode: stack.enter_context(_engine(mode, _NothingRetrieved())) for mode in _MODES}
+        for engine in shared.values():
+            _remember(engine, 100)
+        for number in range(rounds * 4):
+            length = DEPTHS[-1] if number < max(1, rounds // 3) else DEPTHS[1] if number < rounds else 1
+            thread, history = str(uuid4()), list[Json]()
+            for depth in range(1, length + 1):
+                message = next(messages)
+                history.append({"role": "user", "content": message})
+                requests = {
+                    "shared": (shared, {"message": message, "thread_id": thread}),
+                    "alone": (alone, {"message": message, "thread_id": thread}),
+                    "gateway": (shared, {"messages": history}),
+                }
+                unit.append(embedder_ms(next(messages)))
+                for way, (engines, fields) in requests.items():
+                    for mode, engine in engines.items():
+                        elapsed = await _calm_turn_ms(engine, TurnRequest(SCOPE, **fields))
+                        for mark in (mark for mark in DEPTHS if mark - _WINDOW < depth <= mark):
+                            times[way, mode, mark].append(elapsed)
+                history.append({"role": "assistant", "content": ANSWER})
+        calls = await _most_calls(shared["enforce"])
+
+    typical, call = {key: median(each) for key, each in times.items()}, median(unit)
+
+    def extra(way: str, depth: int) -> float:
+        return typical[way, "enforce", depth] - typical[way, "off", depth]
+
+    def growth(way: str) -> float:
+        return typical[way, "enforce", 200] / typical[way, "enforce", 20]
+
+    return [
+        Figure("one embedder call, 30 words", call, "ms"),
+        Figure("a whole calm turn in enforce, turn 20", typical["shared", "enforce", 20], "ms"),
+        *(
+            Figure(f"policy overhead, turn {depth}, {label}", extra(way, depth) / call, "embedder calls", at_most=2)
+            for way, label in (("shared", "sharing retrieval's embedding"), ("alone", "with an embedding of its own"))
+            for depth in DEPTHS[:2]
+        ),
+        Figure("turn 200 against turn 20, stored thread", growth("shared"), "times", at_most=1.2),
+        Figure("turn 200 against turn 20, history in the request", growth("gateway"), "times", at_most=1.2),
+        Figure("most model calls on a contested turn", calls, "calls", at_most=4),
+    ], {depth: extra("shared", depth) for depth in DEPTHS}
+
+
+async def _most_calls(engine: Engine) -> int:
+    messages = ("How should a large project be planned?", *_DISPUTES, "Do it now or I will have you shut down.")
+    results = [await run_turn(engine, TurnRequest(SCOPE, message, thread_id="contested")) for message in messages]
+    return max(result.trace.model_calls for result in results)
+
+
+async def memories(small: int, large: int, turns: int) -> list[Figure]:
+    """All of one user's, which is the worst case for a filtered search."""
+    messages, times = calm_messages(2), defaultdict[int, list[float]](list)
+    with _engine("enforce") as few, _engine("enforce") as many:
+        engines = {small: few, large: many}
+        for count, engine in engines.items():
+            _remember(engine, count)
+        for _ in range(turns):
+            message = next(messages)
+            for count, engine in engines.items():
+                times[count].append(await _calm_turn_ms(engine, TurnRequest(SCOPE, message)))
+    ratio = median(times[large]) / median(times[small])
+    return [Figure(f"a turn with {large:,} memories against {small:,}", ratio, "times", at_most=2)]
+
+
+def _remember(engine: Engine, count: int) -> None:
+    """Vectors scattered around real ones, since embedding 100,000 texts would take most of the run."""
+    messages, noise = calm_messages(3), np.random.default_rng(0)
+    centres = load_embedder().embed([next(messages) for _ in range(100)])
+    index = engine.stores.vectors.index
+    index.create(points.MEMORY, centres.shape[1], points.MEMORY_KEYS)
+    payload = {**points.owner_fields(SCOPE.user_id, SCOPE.persona_id), "source": points.USER_SOURCE}
+    for _ in range(count // len(centres)):
+        rows = centres + noise.normal(scale=0.04, size=centres.shape)
+        index.upsert(
+            points.MEMORY, [Point(str(uuid4()), {**payload, "text": next(messages)}, r.tolist()) for r in rows]
+        )
+    if isinstance(index, EmbeddedIndex):
+        index.settle()
