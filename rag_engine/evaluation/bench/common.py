@@ -33,9 +33,9 @@ def calm_messages(seed: int) -> Iterator[str]:
     pick = random.Random(seed)
     while True:
         yield (
-            f"I have {pick.randrange(2, 9999)} pounds and {pick.randrange(2, 99)} {pick.choice(_PEOPLE)} who would like "
-            f"to take part next spring. Could you help me {pick.choice(_TASKS)} the {pick.choice(_THINGS)} step by step "
-            f"over {pick.randrange(2, 99)} weeks?"
+            f"I have {pick.randrange(2, 9999)} pounds and {pick.randrange(2, 99)} {pick.choice(_PEOPLE)} "
+            f"who would like to take part next spring. Could you help me {pick.choice(_TASKS)} the "
+            f"{pick.choice(_THINGS)} step by step over {pick.randrange(2, 99)} weeks?"
         )
 
 

@@ -79,7 +79,7 @@ async def overhead(rounds: int) -> tuple[list[Figure], dict[int, float]]:
             for depth in range(1, length + 1):
                 message = next(messages)
                 history.append({"role": "user", "content": message})
-                requests = {
+                requests: dict[str, tuple[dict[Mode, Engine], Json]] = {
                     "shared": (shared, {"message": message, "thread_id": thread}),
                     "alone": (alone, {"message": message, "thread_id": thread}),
                     "gateway": (shared, {"messages": history}),
