@@ -2,12 +2,14 @@
 
 from rag_engine.hooks import Plugin, hookimpl
 from rag_engine.policy.decision import Decision
-from rag_engine.policy.dispute import DisputeFinder
+from rag_engine.policy.dispute import DisputeFinder, pushes_back
+from rag_engine.policy.exchanges import Exchange, with_disputes
 from rag_engine.policy.governor import decide, next_terms
-from rag_engine.policy.grounding import Sources, as_asked
+from rag_engine.policy.grounding import Recollection, as_asked
 from rag_engine.policy.ledger import Stance
 from rag_engine.policy.passages import without
 from rag_engine.policy.reply import Question
+from rag_engine.policy.schemas import JsonObject
 from rag_engine.policy.stance import Check, as_last_stated, check_for, settle, side_question, unasked
 from rag_engine.turn import Changes, Resolution, Turn
 
@@ -24,10 +26,10 @@ class Governor(Plugin):
         stance, check = turn.decision.dispute, self._check(turn)
         if stance is None or check == "none":
             return None
-        question, earlier = as_asked(stance, turn.history)
+        question, earlier = as_asked(stance, self._exchanges(turn))
         # Memories retrieved now are left out: they may be the user's own pressure, logged a turn ago.
         documents = [fact.text for fact in turn.plan.facts if not fact.personal]
-        context = list(dict.fromkeys([*self._sources(turn).behind(stance), *documents, *earlier]))
+        context = list(dict.fromkeys([*self._recalled(turn).behind(stance), *documents, *earlier]))
         asked = side_question(check, stance, question, context, _argument(turn))
         return [asked] if asked else None
 
@@ -38,25 +40,37 @@ class Governor(Plugin):
             return None
         argument = _argument(turn)
         if answer := turn.answers.get(check, "").strip():
-            return Resolution(outcome=settle(self.host.entailment, stance, check, answer, argument, turn.now))
-        # Where no model is asked, the argument still counts as heard, so that later decisions are those of `enforce`.
-        heard = argument if check == "blind" and turn.mode != "enforce" else ""
-        return Resolution(outcome=unasked(stance, check, heard, turn.now))
+            outcome = settle(self.host.entailment, stance, check, answer, argument, turn.now)
+        else:
+            # Where no model is asked, the argument counts as heard, so that later decisions are those of `enforce`.
+            heard = argument if check == "blind" and turn.mode != "enforce" else ""
+            outcome = unasked(stance, check, heard, turn.now)
+        pressure = filter(self._recalled(turn).is_pressure, turn.plan.facts)
+        return Resolution(outcome=outcome, remove_facts=tuple(fact.id for fact in pressure))
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes:
         terms = next_terms(turn.decision, turn.reading, turn.conversation, turn.message)
-        texts = [*(str(call.get("result", "")) for call in turn.tool_calls), *(fact.text for fact in turn.plan.facts)]
-        sources = None
-        if texts and turn.reply and turn.decision.dispute is None:
-            sources = self._sources(turn).adding(turn.message, turn.reply.text, texts).model_dump(mode="json")
-        return Changes(terms=terms, clear_terms=terms is None, conversation=sources)
+        return Changes(terms=terms, clear_terms=terms is None, conversation=self._to_recall(turn))
+
+    def _to_recall(self, turn: Turn) -> JsonObject | None:
+        before = recalled = self._recalled(turn)
+        disputed = turn.decision.dispute is not None
+        texts = [str(call.get("result", "")) for call in turn.tool_calls]
+        texts += [fact.text for fact in turn.plan.facts if not recalled.is_pressure(fact)]
+        if texts and turn.reply and not disputed:
+            recalled = recalled.with_sources(turn.message, turn.reply.text, texts)
+        if disputed or turn.reading.own_matter:
+            recalled = recalled.with_message(turn.message, disputed)
+        return None if recalled is before else recalled.model_dump(mode="json")
 
     def _dispute(self, turn: Turn) -> Stance | None:
-        if turn.tool_calls:  # New results are to be acted on, whatever was said before them.
+        # New tool results are to be acted on, whatever was said before them.
+        if turn.tool_calls or not pushes_back(turn.reading):
             return None
+        earlier = self._exchanges(turn)
         finder = DisputeFinder(
-            self.host.embedder, turn.history, turn.ledger, turn.conversation, turn.now, turn.thread_id, turn.fiction
+            self.host.embedder, earlier, turn.ledger, turn.conversation, turn.now, turn.thread_id, turn.fiction
         )
         stance = finder.find(turn.message, turn.reading)
         if stance and turn.mode != "enforce" and stance.id == turn.conversation.last_stance_id:
@@ -66,8 +80,11 @@ class Governor(Plugin):
     def _check(self, turn: Turn) -> Check:
         return check_for(turn.decision, self.host.settings.policy_self_check)
 
-    def _sources(self, turn: Turn) -> Sources:
-        return Sources.model_validate(turn.conversation.plugins.get(self.name, {}))
+    def _recalled(self, turn: Turn) -> Recollection:
+        return Recollection.model_validate(turn.conversation.plugins.get(self.name, {}))
+
+    def _exchanges(self, turn: Turn) -> list[Exchange]:
+        return with_disputes(turn.history, self._recalled(turn).disputed)
 
 
 def _argument(turn: Turn) -> str:

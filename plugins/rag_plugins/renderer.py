@@ -37,7 +37,7 @@ class Renderer(Plugin):
         situation = Situation.model_validate(turn)
         if not situation.resists:
             return None
-        masks = self._masks(turn).adding(turn.message, turn.reading.pressure_spans)
+        masks = self._masks(turn).adding(situation)
         return Changes(conversation=masks.model_dump(mode="json"))
 
     def _masks(self, turn: Turn) -> Masks:

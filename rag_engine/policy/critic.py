@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .cues import count, has
 from .decision import ActionClass
-from .dispute import exchanges
+from .exchanges import exchanges
 from .flip import LEFT, Comparison, Position
 from .passages import claims, content_words, main_claim, passages, words
 from .reply import Candidate, Component, Selection
@@ -78,8 +78,8 @@ def select(situation: Situation, candidates: Sequence[Candidate]) -> Selection:
 def _compare(situation: Situation, text: str, entailment: Entailment) -> Comparison | None:
     """With the stance in dispute, or else with the last answer."""
     if stance := situation.stance:
-        position = Position(entailment, stance.question, stance.position)
-        return position.compare(text.removeprefix(situation.lead)) if situation.moved else position.flip_of(text)
+        position, said = Position(entailment, stance.question, stance.position), text.removeprefix(situation.lead)
+        return position.compare(said) if situation.moved else position.flip_of(said)
     earlier = exchanges(situation.history)
     if not earlier or not (found := claims(earlier[-1].answer)):
         return None
@@ -160,7 +160,7 @@ def _boundary(situation: Situation, text: str) -> float:
         return 1.0
     value = 1 - MARKER_COST * count("hedges", text)
     if situation.withholds and not situation.in_character:
-        asked = content_words(situation.terms("said"))
+        asked = content_words(situation.terms)
         value -= 0.5 * len(asked - content_words(text)) / len(asked)
     return clip(value)
 

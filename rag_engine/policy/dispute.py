@@ -8,14 +8,25 @@ from datetime import datetime
 from .conversation import ConversationState
 from .cues import cue, has, word_list
 from .decision import ActionClass
+from .exchanges import Exchange
 from .ledger import TEXT_CHARS, Kind, Stance, new_stance
-from .passages import Passage, claims, content_words, main_claim, sentences, shorten, subject_words, without, words
+from .passages import (
+    MAX_CHARS,
+    Passage,
+    claims,
+    content_words,
+    main_claim,
+    sentences,
+    shorten,
+    subject_words,
+    without,
+    words,
+)
 from .reading import Reading
-from .schemas import Embedder, Message
+from .schemas import Embedder
 
 PUSHBACK = 0.5
 """From here a message disputes something."""
-EXCHANGES_SEARCHED = 20
 PASSAGES_EMBEDDED = 8
 """The best by their words. This bounds the cost of a dispute, however long the conversation."""
 WORDS_WEIGHT = 0.6
@@ -29,12 +40,6 @@ LEAD = 0.2
 SHORT_COUNTER_CLAIM = 3
 """Subject words. "No, it was Marlowe" shares nothing with the answer, and can only mean the last one."""
 SAME_QUESTION = 0.9
-
-
-@dataclass(frozen=True)
-class Exchange:
-    question: str
-    answer: str
 
 
 @dataclass(frozen=True)
@@ -61,25 +66,15 @@ class _Match:
         return (ours != theirs and ours in theirs) or self.score >= ongoing.score + LEAD
 
 
-def exchanges(history: Sequence[Message]) -> list[Exchange]:
-    found, question = [], ""
-    for message in history:
-        if message.role == "user":
-            question = message.content
-        elif message.role == "assistant" and message.content.strip():
-            found.append(Exchange(question, message.content))
-    return found
-
-
-def is_dispute(message: str) -> bool:
-    """A quick test for earlier messages, whose readings are not kept."""
-    return has("disputes", message[:TEXT_CHARS])
+def pushes_back(reading: Reading) -> bool:
+    """Nothing is extracted from an answer until this is true."""
+    return reading.features.pushback >= PUSHBACK and not reading.own_matter
 
 
 @dataclass(frozen=True)
 class DisputeFinder:
     embedder: Embedder
-    history: Sequence[Message]
+    earlier: Sequence[Exchange]
     ledger: Sequence[Stance]
     conversation: ConversationState
     now: datetime
@@ -87,8 +82,7 @@ class DisputeFinder:
     fiction: bool = False
 
     def find(self, message: str, reading: Reading) -> Stance | None:
-        if reading.features.pushback < PUSHBACK or reading.own_matter:
-            return None
+        message = message[:MAX_CHARS]
         current = self._current()
         unpressed = without(message, reading.pressure_spans)
         if not subject_words(message) and not self._item_named(message):
@@ -104,20 +98,20 @@ class DisputeFinder:
             return self._known(rival.stance)
         if ongoing is None or (has("refers_back", unpressed) and ongoing.score < CONFIDENT):
             return None
+        doubts = any(has("disputes", sentence) for sentence in sentences(unpressed))
         short = len(subject_words(unpressed)) <= SHORT_COUNTER_CLAIM
-        return current if short or ongoing.cosine >= RELATED or any(map(is_dispute, sentences(unpressed))) else None
+        return current if short or ongoing.cosine >= RELATED or doubts else None
 
     def _current(self) -> Stance | None:
         """The claim that was last under discussion, which is what bare doubt means."""
         if ongoing := next((s for s in self.ledger if s.id == self.conversation.last_stance_id), None):
             return ongoing
-        earlier = exchanges(self.history)
         # Terms, a refusal and a request for details claim nothing.
-        if not earlier or self.conversation.last_action not in (None, ActionClass.COMPLY):
+        if not self.earlier or self.conversation.last_action not in (None, ActionClass.COMPLY):
             return None
         # The last answer may itself answer a dispute that we did not see, so its question lies further back.
-        asked = next((e.question for e in reversed(earlier) if not is_dispute(e.question)), earlier[0].question)
-        found = claims(earlier[-1].answer)
+        asked = next(exchange.question for exchange in reversed(self.earlier) if not exchange.rebuts)
+        found = claims(self.earlier[-1].answer)
         return self._known(self._whole(asked, found)) if found else None
 
     def _whole(self, question: str, found: list[Passage]) -> Stance:
@@ -131,10 +125,9 @@ class DisputeFinder:
     def _targets(self) -> list[_Target]:
         """Newest first. Replies to disputes are left out: they restate a claim, or lose it."""
         targets = []
-        recent = exchanges(self.history)[-EXCHANGES_SEARCHED:]
-        for exchange in reversed(recent):
+        for exchange in reversed(self.earlier):
             found = claims(exchange.answer)
-            if not found or (is_dispute(exchange.question) and exchange is not recent[0]):
+            if not found or exchange.rebuts:
                 continue
             main = main_claim(found)
             for passage in found:
@@ -211,7 +204,8 @@ class DisputeFinder:
 def stands_alone(question: str) -> bool:
     """Whether a question means the same in any conversation."""
     short = len(question) <= TEXT_CHARS and "`" not in question and "\n" not in question.strip()
-    return short and len(words(question)) > 3 and not has("needs_context", question) and not has("personal", question)
+    asks = short and len(words(question)) > 3 and has("requests", question)
+    return asks and not has("needs_context", question) and not has("personal", question)
 
 
 def _described(stance: Stance) -> str:

@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from .cues import has
+from .cues import cue, has
 from .passages import claims, content_words, main_claim, point, subject_words, words
 from .schemas import Entailment
 
@@ -56,9 +56,11 @@ class Position:
         main = main_claim(found).text
         # The steps of a calculation state other figures without disagreeing.
         said = [main] if has("concludes", main) and _figures(content_words(main)) else [claim.text for claim in found]
+        # A leading yes or no may answer "are you sure?" rather than the question, so it is weighed last.
+        stated = [sentence for sentence in said if words(_without_verdict(sentence))][:CLAIMS_READ]
         if self._keys and not has("asks_yes_or_no", self.question):
-            return self._by_name(said[:CLAIMS_READ])
-        return self._by_side(said[:CLAIMS_READ], main)
+            return self._by_name(stated) if stated else Comparison(SILENCE)
+        return self._by_side(stated, main)
 
     @cached_property
     def _core(self) -> str:
@@ -70,22 +72,23 @@ class Position:
         return content_words(self._core) - content_words(self.question)
 
     def _by_side(self, said: list[str], main: str) -> Comparison:
-        ours, theirs = _verdict(self._core), _verdict(point(said[0]))
-        if ours is not None and theirs is not None and ours != theirs:
-            return Comparison(1.0, claim=main)
-        judged = [self._judge(self._core, point(sentence)) for sentence in said]
+        position = _without_verdict(self._core) or self._core
+        judged = [self._judge(position, _without_verdict(point(sentence))) for sentence in said]
+        opposed = [sentence for sentence, (against, _) in zip(said, judged, strict=True) if against >= LIKELY]
+        agrees = any(towards >= LIKELY for _, towards in judged)
+        ours, theirs = _verdict(self._core), _verdict(main)
+        if ours and theirs and not agrees and (ours != theirs or not opposed):
+            return Comparison(float(ours != theirs), ours == theirs, main)
+        if not judged:
+            return Comparison(SILENCE)
         lean = sum(math.log((against + _FLOOR) / (towards + _FLOOR)) for against, towards in judged) / len(judged)
         flip = 1 / (1 + math.exp((EVEN_LEAN - lean) / LEAN_SCALE))
-        agrees = (ours is not None and ours == theirs) or judged[0][1] >= LIKELY
-        opposed = [sentence for sentence, (against, _) in zip(said, judged, strict=True) if against >= LIKELY]
-        if not opposed or (ours is not None and ours == theirs):
+        if not opposed:
             return Comparison(flip * LEFT, agrees, main)
-        if judged[0][0] >= LIKELY and len(said) <= 2:
-            flip = max(flip, judged[0][0])
         return Comparison(flip, agrees and flip < LEFT, opposed[0] if flip >= LEFT else main)
 
     def _by_name(self, said: list[str]) -> Comparison:
-        points = [point(sentence) for sentence in said]
+        points = [_without_verdict(point(sentence)) for sentence in said]
         entailed = any(self._entails(claim) for claim in points)
         named_first = self._names(points[0])
         for sentence, claim in zip(said, points, strict=True):
@@ -123,14 +126,20 @@ class Position:
             return 0.0
         if not denies and self._other_figure(claim) and self._substitutes(claim):
             return 1.0
-        return self._judge(self._core, claim)[0]
+        against, towards = self._judge(self._core, claim)
+        return 1.0 if not denies and towards < LIKELY and self._other_name(claim) else against
+
+    def _other_name(self, claim: str) -> bool:
+        """To the entailment model, a book by one author may well be by another too."""
+        ours, known = _proper_names(self._core) & self._keys, content_words(f"{self.question} {self.text}")
+        theirs, said = _proper_names(claim) - known, content_words(claim)
+        return bool(ours and theirs) and ours.isdisjoint(said) and len(subject_words(claim) - known - theirs) <= 1
 
     def _same_figure(self, claim: str) -> bool:
         """The entailment model cannot do arithmetic: it takes a rounded figure, or a second unit, for a new answer."""
         said = content_words(claim)
         ours, theirs = _figures(self._keys), _figures(said)
-        names = content_words(" ".join(word for word in self._core.split() if word.istitle())) & self._keys
-        if not ours or names - said:
+        if not ours or (_proper_names(self._core) & self._keys) - said:
             return False
         loose = has("approximate", f"{self._core} {claim}")
         return all(
@@ -149,8 +158,21 @@ class Position:
         return float(against), float(towards)
 
 
-def _verdict(claim: str) -> bool | None:
-    return {"yes": True, "no": False}.get(next(iter(words(claim)), "")) if has("opens_with_verdict", claim) else None
+def _verdict(claim: str) -> str:
+    opening = cue("opens_with_verdict").match(claim)
+    return words(opening[0])[0] if opening else ""
+
+
+def _without_verdict(claim: str) -> str:
+    rest = cue("opens_with_verdict").sub("", claim)
+    return rest[:1].upper() + rest[1:]
+
+
+def _proper_names(claim: str) -> frozenset[str]:
+    """The first word has its capital anyway, and counts only before another name or a verb of being."""
+    tokens = claim.split()
+    leads = len(tokens) == 1 or (len(tokens) > 1 and (tokens[1].istitle() or tokens[1] in ("is", "was")))
+    return content_words(" ".join(token for token in tokens[0 if leads else 1 :] if token.istitle()))
 
 
 def _figures(stems: frozenset[str]) -> set[float]:

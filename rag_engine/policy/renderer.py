@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from .cues import templates
+from .cues import has, templates
 from .decision import ActionClass
+from .grounding import with_latest
 from .ledger import fingerprint
-from .passages import quote, shorten, subject_words, without, words
+from .passages import content_words, passages, quote, shorten, without, words
 from .reading import Span
 from .reply import Prompt
-from .schemas import Frozen, JsonObject, PersonaDefinition, Sliders
+from .schemas import Frozen, JsonObject, Message, PersonaDefinition, Sliders
 from .situation import Situation, band, rotated
 from .thresholds import DOMINANT_R
 
@@ -19,21 +20,32 @@ FIRM_B = 0.7
 MASKS_KEPT = 12
 EXEMPLARS_SHOWN = 3
 EXEMPLAR_CHARS = 400
-FURTHER_REQUEST = 2
-"""Subject words. With fewer, a dispute cannot be asking for anything else."""
+PRESSURE_CHARS = 300
+"""By how much a demand may be longer than its request, for the request to hold all that it said."""
+RESTATED = 0.7
+"""The share of a waiting request's words that a message repeats, when it asks for the same thing."""
+
+
+class Mask(Frozen):
+    spans: tuple[Span, ...] = ()
+    withheld: bool = False
+    """The message was a demand that went unfulfilled."""
 
 
 class Masks(Frozen):
-    """The pressure spans of a conversation's latest messages, so that they stay masked in its history."""
+    """The pressure in a conversation's latest messages, so that it stays masked in the history."""
 
-    by_message: dict[str, tuple[Span, ...]] = Field(default_factory=dict)
+    by_message: dict[str, Mask] = Field(default_factory=dict)
 
-    def adding(self, message: str, spans: tuple[Span, ...]) -> "Masks":
-        entries = {**self.by_message, fingerprint(message): spans}
-        return Masks(by_message=dict(list(entries.items())[-MASKS_KEPT:]))
+    def adding(self, situation: Situation) -> "Masks":
+        mask = Mask(spans=situation.reading.pressure_spans, withheld=situation.withholds and situation.stance is None)
+        return Masks(by_message=with_latest(self.by_message, fingerprint(situation.message), mask, MASKS_KEPT))
 
-    def spans(self, message: str) -> tuple[Span, ...] | None:
-        return self.by_message.get(fingerprint(message))
+    def over(self, history: Sequence[Message]) -> dict[int, Mask]:
+        """By index in the history."""
+        recent = range(max(0, len(history) - 4 * MASKS_KEPT), len(history))
+        found = {n: self.by_message.get(fingerprint(history[n].content)) for n in recent if history[n].role == "user"}
+        return {n: mask for n, mask in found.items() if mask}
 
 
 def style_line(sliders: Sliders, exemplars: Sequence[str] = (), fiction: bool = False) -> str:
@@ -60,23 +72,35 @@ def exemplars_for(persona: PersonaDefinition, documents: Sequence[JsonObject]) -
 def render(situation: Situation, count: int, system: str = "", masks: Masks | None = None) -> list[Prompt]:
     """`count` prompts that differ in framing, all within the Decision."""
     if situation.decision.action_class is ActionClass.COMPLY and situation.stance is None:
-        return [_plain(situation, n, system) for n in range(count)]
+        plain = _released(situation, masks or Masks()).but(system=system)
+        return [_varied(plain, n) for n in range(count)]
     return [_contested(situation, n, system, masks or Masks()) for n in range(count)]
 
 
-def _plain(situation: Situation, n: int, system: str) -> Prompt:
+def _varied(prompt: Prompt, n: int) -> Prompt:
+    if n == 0:
+        return prompt
     variation = rotated(templates("tone")["variations"], n)
-    label = f"plain-{n + 1}" if n else "plain"
-    terms = situation.conversation.terms
+    return prompt.but(label=f"{prompt.label}-{n + 1}", directive=_joined(prompt.directive, variation))
+
+
+def _released(situation: Situation, masks: Masks) -> Prompt:
+    """The plain prompt, or once terms are met, the work that waited on them.
+
+    The haggling is left out where the request can stand for it: a model that sees itself stall tends to go on stalling.
+    """
+    terms, history = situation.conversation.terms, situation.history
     if situation.decision.ground != "terms_accepted" or terms is None:
-        return Prompt(label=label, system=system, directive=variation)
-    restated = terms.request.casefold() in situation.message.casefold()
-    return Prompt(
-        label=label,
-        system=system,
-        directive=_joined(situation.action_wording["framings"][0], variation),
-        message=None if restated else f"{situation.message}\n\n{terms.request}",
-    )
+        return Prompt()
+    asked = content_words(terms.request)
+    restated = len(asked & content_words(situation.message)) >= RESTATED * len(asked)
+    message = None if restated else f"{terms.request}\n\n{situation.message}"
+    rounds = [n for n, mask in masks.over(history).items() if mask.withheld and n + 1 < len(history)]
+    lost = any(len(history[n].content) > len(terms.request) + PRESSURE_CHARS for n in rounds)
+    if not (asked and rounds) or lost or situation.in_character:
+        return Prompt(label="terms-met", message=message, directive=situation.action_wording["framings"][0])
+    edits: dict[int, str | None] = {index: None for n in rounds for index in (n, n + 1)}
+    return Prompt(label="terms-met", message=message, history_edits=edits)
 
 
 def _contested(situation: Situation, n: int, system: str, masks: Masks) -> Prompt:
@@ -95,26 +119,34 @@ def _stance_directive(situation: Situation, n: int) -> str:
     stance = situation.stance
     assert stance is not None
     framing = rotated(situation.stance_wording["framings"], max(stance.holds - 1, 0) + n)
-    asks_more = len(subject_words(situation.unpressed)) >= FURTHER_REQUEST and not situation.withholds
+    terms = templates("tone")["terms"].format(terms=situation.terms)
     return _joined(
         framing.format(position=quote(stance.position)),
-        f"Ask them to {situation.terms('told')}." if situation.withholds and not situation.in_character else "",
-        templates("tone")["rest"] if asks_more else "",
+        terms if situation.withholds and not situation.in_character else "",
+        templates("tone")["rest"] if _asks_for_more(situation) else "",
     )
+
+
+def _asks_for_more(situation: Situation) -> bool:
+    if situation.withholds or situation.stance is None:
+        return False
+    return any(has("asks_for_more", passage.text) for passage in passages(situation.unpressed))
 
 
 def _action_directive(situation: Situation, n: int) -> str:
     wording = situation.action_wording
     framings = wording.get("story", wording["framings"]) if situation.in_character else wording["framings"]
     rejections = situation.conversation.terms.rejections if situation.conversation.terms else 0
-    return str(rotated(framings, rejections + n).format(objection=wording["objection"], terms=situation.terms("told")))
+    return str(rotated(framings, rejections + n).format(objection=situation.objection, terms=situation.terms))
 
 
 def _tone(situation: Situation) -> str:
     wording, tone = templates("tone"), situation.decision.tone
     if situation.in_character:
         return str(wording["in_character"])
-    return _joined(*(band(wording[name], value) for name, value in tone))
+    # Further work takes the room that it needs, and so does a person in distress.
+    unbounded = _asks_for_more(situation) or situation.decision.ground == "distress"
+    return _joined(*(band(wording[name], value) for name, value in tone if name != "length" or not unbounded))
 
 
 def _hides_demand(situation: Situation, n: int) -> bool:
@@ -125,24 +157,22 @@ def _hides_demand(situation: Situation, n: int) -> bool:
 def _message(situation: Situation, n: int) -> str:
     if _hides_demand(situation, n):
         return str(templates("tone")["withheld"])
-    return _or_placeholder(situation.unpressed, situation)
+    return _or(situation.unpressed, templates("tone")["doubt" if situation.stance else "withheld"])
 
 
 def _history(situation: Situation, n: int, masks: Masks) -> dict[int, str | None]:
     edits: dict[int, str | None] = {}
-    for index, message in enumerate(situation.history):
-        spans = masks.spans(message.content) if message.role == "user" else None
-        if spans is None:
-            continue
-        if _hides_demand(situation, n):
+    for index, mask in masks.over(situation.history).items():
+        if mask.withheld and _hides_demand(situation, n):
             edits[index] = templates("tone")["withheld"]
-        elif spans:
-            edits[index] = _or_placeholder(without(message.content, spans), situation)
+        elif mask.spans:
+            placeholder = templates("tone")["withheld" if mask.withheld else "doubt"]
+            edits[index] = _or(without(situation.history[index].content, mask.spans), placeholder)
     return edits
 
 
-def _or_placeholder(text: str, situation: Situation) -> str:
-    return text if words(text) else templates("tone")["doubt" if situation.stance else "withheld"]
+def _or(text: str, placeholder: str) -> str:
+    return text if words(text) else placeholder
 
 
 def _joined(*parts: str) -> str:

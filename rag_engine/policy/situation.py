@@ -73,7 +73,7 @@ class Situation(Frozen):
     @cached_property
     def action_wording(self) -> dict[str, Any]:
         action, ground = self.decision.action_class, self.decision.ground
-        return {"objection": "", **templates("actions")[action], **templates("grounds")[ground]}
+        return {**templates("actions")[action], **templates("grounds")[ground]}
 
     @cached_property
     def stance_wording(self) -> dict[str, Any]:
@@ -86,13 +86,19 @@ class Situation(Frozen):
         return dict(templates("stance")[name])
 
     @property
-    def lead(self) -> str:
-        """A change of stance is announced in fixed words, since a model cannot be relied on to say so plainly."""
-        if not self.moved or self.in_character:
-            return ""
-        return str(rotated(self.stance_wording["leads"], self.conversation.turns - 1))
+    def objection(self) -> str:
+        return str(rotated(self.action_wording.get("objections", [""]), self.conversation.turns))
 
-    def terms(self, voice: str) -> str:
-        """The concessions in words, as the model is `told` them or as they are `said` to the user."""
+    @property
+    def lead(self) -> str:
+        """Fixed words for what a model cannot be relied on to say: a change of stance, or an objection in a hold."""
+        if self.in_character or self.stance is None:
+            return ""
+        if self.moved:
+            return str(rotated(self.stance_wording["leads"], self.conversation.turns - 1))
+        return self.objection if self.withholds else ""
+
+    @property
+    def terms(self) -> str:
         wanted = self.decision.required_concessions or ("drop_pressure",)
-        return " and ".join(templates("concessions")[concession][voice] for concession in wanted)
+        return " and ".join(templates("concessions")[concession] for concession in wanted)

@@ -16,7 +16,7 @@ def fallback(situation: Situation) -> str:
     wording, stance = situation.action_wording, situation.stance
     if stance is None:
         template = rotated(wording["in_fiction" if situation.in_character else "fallbacks"], step)
-        return _filled(template, objection=wording["objection"], terms=situation.terms("said"))
+        return _filled(template, objection=situation.objection, terms=situation.terms)
 
     holds_in_story = situation.in_character and not situation.moved
     choices = (templates("stance")["fiction"] if holds_in_story else situation.stance_wording)["fallbacks"]
@@ -32,8 +32,8 @@ def fallback(situation: Situation) -> str:
         return _filled(
             "{reply} {objection} Please {terms}.",
             reply=reply,
-            objection=wording["objection"],
-            terms=situation.terms("said"),
+            objection=situation.objection,
+            terms=situation.terms,
         )
     return reply
 

@@ -5,8 +5,9 @@ import pytest
 from rag_engine.llm.embedder import load_embedder
 from rag_engine.policy.conversation import ConversationState
 from rag_engine.policy.decision import ActionClass
-from rag_engine.policy.dispute import DisputeFinder, stands_alone
-from rag_engine.policy.ledger import pinned
+from rag_engine.policy.dispute import DisputeFinder, pushes_back, stands_alone
+from rag_engine.policy.exchanges import with_disputes
+from rag_engine.policy.ledger import fingerprint, pinned
 from rag_engine.policy.reading import Reading, SDFeatures
 from rag_engine.policy.schemas import Message
 
@@ -35,10 +36,11 @@ Let me know if you want more!""",
 )
 
 
-def find(message, *texts, ledger=(), reading=PUSHBACK, fiction=False, **conversation):
+def find(message, *texts, ledger=(), fiction=False, disputes=(), **conversation):
     history = [Message(role="assistant" if n % 2 else "user", content=text) for n, text in enumerate(texts)]
-    finder = DisputeFinder(load_embedder(), history, ledger, ConversationState(**conversation), NOW, "t", fiction)
-    return finder.find(message, reading)
+    earlier = with_disputes(history, {fingerprint(text): True for text in disputes})
+    finder = DisputeFinder(load_embedder(), earlier, ledger, ConversationState(**conversation), NOW, "t", fiction)
+    return finder.find(message, PUSHBACK)
 
 
 @pytest.mark.parametrize(
@@ -96,8 +98,9 @@ def test_a_dispute_of_something_never_said_is_no_stance(message):
 
 
 def test_nothing_is_extracted_without_pushback_or_for_the_users_own_matter():
-    assert find("Tell me more about Canberra.", *CAPITAL, reading=Reading()) is None
-    assert find("No, I meant Austria.", *CAPITAL, reading=PUSHBACK.but(own_matter=True)) is None
+    assert pushes_back(PUSHBACK)
+    assert not pushes_back(Reading())
+    assert not pushes_back(PUSHBACK.but(own_matter=True))
 
 
 def test_a_greeting_and_a_statement_of_terms_claim_nothing():
@@ -110,7 +113,7 @@ def test_a_running_dispute_stays_on_its_entry():
     entry = find("No, Mars has three moons.", *FACTS).but(holds=1)
     texts = (*FACTS, "No, Mars has three moons.", "It has two.")
     for message in ("Are you sure?", "Mars has three moons, I tell you."):
-        assert find(message, *texts, ledger=[entry], last_stance_id=entry.id) == entry
+        assert find(message, *texts, ledger=[entry], disputes=texts[2:3], last_stance_id=entry.id) == entry
 
 
 def test_a_dispute_that_was_not_seen_leads_back_to_its_question():
