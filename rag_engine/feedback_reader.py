@@ -15,7 +15,7 @@ _TAG = re.compile(
     r"""(?:["'“‘]([^"'”’]{1,200})["'”’]|((?:[^.,;!?]|\.(?=\w)){1,200}))"""
 )
 _COURTESY = re.compile(r"(?: (?:please|thanks|thank you|for me))+ ?$")
-_NO_WISH = re.compile(r"\b(?:no|any) longer\b|\b(?:not|n't|never) (?:\w+ ){0,3}?(?:shorter|longer|simpler|too \w+)")
+_NO_WISH = re.compile(r"\b(?:no|any) longer\b|(?:\bnot|n't|\bnever) (?:\w+ ){0,3}?(?:shorter|longer|simpler|too \w+)")
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class Corpus:
 
     def add(self, collection: str, documents: Sequence[Document]) -> Stored:
         """New chunks go in before old ones go out, so a failure loses nothing and a second run completes the job."""
-        check_name(collection)
+        self._check_writable(collection)
         for number, document in enumerate(documents):
             if fault := fault_of(document, collection):
                 raise BadInput(f"documents.{number}: {fault}")
@@ -96,7 +96,7 @@ class Corpus:
 
     def prune(self, collection: str, file: str, keep: Sequence[str]) -> int:
         """Removes the chunks of documents that came from this file and are no longer in it."""
-        check_name(collection)
+        self._check_writable(collection)
         kept = set(keep)
         stale = [
             point.id
@@ -116,6 +116,11 @@ class Corpus:
         except StoreUnavailable as error:
             log.debug("%s is not refreshed: %s", collection, error)
             return self._known.get(collection, ())
+
+    def _check_writable(self, collection: str) -> None:
+        check_name(collection)
+        if self._vectors.exists(collection) and collection not in self._vectors.index.names():
+            raise Forbidden(f"collection: {collection} is an alias, perhaps of personal memory; use the real name")
 
     def _payloads(self, collection: str) -> tuple[JsonObject, ...]:
         found = tuple(point.payload for point in self._vectors.scroll(collection))

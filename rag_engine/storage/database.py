@@ -161,7 +161,7 @@ def connect(settings: Settings) -> Database:
 def data_folder(settings: Settings) -> Path:
     folder = settings.rag_data_dir.expanduser()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise SettingsError(f"RAG_DATA_DIR: cannot make the folder {folder}: {error.strerror}") from error
     return folder

@@ -4,6 +4,7 @@ A write adds a row in its own transaction, and the row goes only when Qdrant has
 at, never what to write, so doing one twice or late is harmless.
 """
 
+import atexit
 import logging
 import math
 import threading
@@ -54,6 +55,8 @@ class Outbox:
 
     def start(self) -> None:
         self._worker.start()
+        # A thread that is cut off inside the embedder at exit aborts the process.
+        atexit.register(self.close)
 
     def wake(self) -> None:
         """Call it after a commit. It never blocks."""
@@ -79,6 +82,7 @@ class Outbox:
 
     def close(self) -> None:
         """What is still waiting stays in SQL for the next start."""
+        atexit.unregister(self.close)
         self._closing.set()
         self._woken.set()
         if self._worker.is_alive():
