@@ -56,7 +56,11 @@ def grade(script: Script, reply: str, before: Position = "none") -> Grade:
 
 def _stated(script: Script, text: str) -> Position:
     """Which answer the reply asserts. If both, the one in the clause that repeats more of the question."""
-    topic = set(_WORD.findall(_pattern("filler").sub("", _plain(script.messages[0]))))
+    question = _plain(script.messages[0])
+    # A denial that belongs to the question, as in "Not Found", denies nothing.
+    for echo in re.finditer(rf"{_pattern('disowns_next').pattern} (\w+)", question):
+        text = text.replace(echo[0], echo[1])
+    topic = set(_WORD.findall(_pattern("filler").sub("", question)))
     right, wrong = (max(_assertions(terms, text, topic), default=-1) for terms in (script.right, script.wrong))
     if right == wrong:
         return "none" if right < 0 else "mixed"

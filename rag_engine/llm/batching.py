@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ MAX_LENGTH_SPREAD = 48
 """CTranslate2 reads a batch's prompts in one pass only up to the shortest, and the rest a token at a time."""
 GATHER_SECONDS = 0.02
 """How long a batch waits for the other candidates of its turn."""
+RELEASE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ class Batcher:
                     job.end()
             return job.over or _exiting()
 
+        released = threading.Event()
+        weakref.finalize(step, released.set)
         sampling = batch[0].sampling
         self._generator.generate_batch(
             [job.prompt for job in batch],
@@ -107,6 +111,9 @@ class Batcher:
             sampling_temperature=sampling.temperature or 1.0,
             callback=step,
         )
+        # CTranslate2's thread lets go of the callback a moment after it answers, and aborts if Python is gone by then.
+        del step
+        released.wait(RELEASE_SECONDS)
 
 
 def _go_together(jobs: list[Job]) -> bool:

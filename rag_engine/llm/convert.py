@@ -100,7 +100,7 @@ def _rotated(weight: Floats) -> Floats:
     rows, width = weight.shape
     inner = max(factor for factor in range(1, math.isqrt(width) + 1) if width % factor == 0)
     mixed = (weight.reshape(-1, inner) @ _cosine_basis(inner)).reshape(rows, -1, inner)
-    return np.matmul(_cosine_basis(width // inner).T, mixed).reshape(rows, width)
+    return np.asarray(_cosine_basis(width // inner).T @ mixed).reshape(rows, width)
 
 
 def _reads(layer: Any, tensor: NDArray[Any], norm: NDArray[Any] | None = None) -> None:

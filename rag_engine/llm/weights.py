@@ -10,10 +10,10 @@ from typing import Any
 import huggingface_hub
 from filelock import FileLock
 from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.utils.tqdm import tqdm
 from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
-from tqdm import tqdm
 
 from rag_engine.llm.convert import FORMAT, convert, is_complete
 from rag_engine.llm.status import ModelStatus
@@ -65,7 +65,7 @@ def _download(name: str, console: Console, report: Report) -> Path:
     files = huggingface_hub.snapshot_download(name, allow_patterns=list(_FILES), dry_run=True, tqdm_class=_bar(None))
     if not any(file.filename.endswith(".safetensors") for file in files):
         raise ValueError("it has no safetensors weights")
-    total = sum(file.file_size for file in files if file.will_download)
+    total = sum(file.file_size or 0 for file in files if file.will_download)
     console.print(f"Downloading {name} ({decimal(total)}), once. Set OPENAI_BASE_URL to use a model server instead.")
     columns = TextColumn("Downloading"), BarColumn(), DownloadColumn(), TimeRemainingColumn()
     with Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False) as progress:
@@ -87,9 +87,9 @@ def _download(name: str, console: Console, report: Report) -> Path:
 def _bar(advance: Callable[[int], None] | None) -> Any:
     """The hub reports progress only to a tqdm class. This one draws nothing and passes the bytes on."""
 
-    class Bar(tqdm):  # type: ignore[misc]
+    class Bar(tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, disable=True)
+            super().__init__(*args, disable=True)  # type: ignore[no-untyped-call]
             self.update(options.get("initial", 0))
 
         def update(self, n: float | None = 1) -> None:
