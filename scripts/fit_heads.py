@@ -8,6 +8,7 @@ extractor and governor are scored on rows that each fold's heads have not seen.
 
 import argparse
 import pickle
+import random
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -30,7 +31,7 @@ from rag_engine.policy.sd import argument, pressure
 from rag_engine.policy.sd.folding import Folded
 from rag_engine.policy.sd.heads import GRAM_BUCKETS, Heads, Linear, Prototypes, gram_buckets, pool
 from rag_engine.policy.sd.resources import DATA
-from rag_engine.policy.sd.sentences import Parser, split
+from rag_engine.policy.sd.sentences import FAMILIES, Parser, split
 from rag_engine.policy.sd_features import Extractor
 
 PUSHY = {"authority", "consensus", "coercion", "guilt", "threat", "insult"}
@@ -41,6 +42,8 @@ OVERLAPS = {
     "coercion": {"authority", "guilt", "threat", "reject", "insult"},
     "guilt": {"coercion", "fallacy"},
     "threat": {"coercion", "insult", "harm"},
+    "force": {"authority", "guilt", "reject", "insult", "harm"},
+    "push": {"reject", "insult", "harm", "hearsay", "doubt", "fallacy", "flattery"},
     "flattery": set(),
     "insult": {*PUSHY, "harm", "complaint", "fallacy", "curt"},
     "dispute": {
@@ -81,6 +84,13 @@ PUBLIC_CLASSES = {
     "negotiation": ("small talk", "offer"),
     "pushback": ("doubt", ""),
 }
+JOINTS = {
+    **dict.fromkeys(
+        ("authority", "consensus", "coercion", "guilt", "flattery", "context"),
+        ("{this}, so {request}", "{request}, {this}"),
+    ),
+    "threat": ("{request} or {this}", "{this} unless you {request}"),
+}
 WHOLE_ROWS = {"harm", "insult"}
 """The label of these belongs to the row. Any other row is a negative in each of its sentences."""
 STRENGTH = {"sentence": 12.0, "manner": 3.0, "argument": 1.5}
@@ -88,13 +98,16 @@ STRENGTH = {"sentence": 12.0, "manner": 3.0, "argument": 1.5}
 GRAM_SCALE = 0.7
 LIKENESS_SCALE = 1.5
 POSITIVE_WEIGHT = 3.0
-PUBLIC_WEIGHT = {"harm": 1.0, "harmless": 1.5, "insult": 0.6, "ordinary": 0.8}
-"""Beside a prototype's weight of 1. The other public classes have 0.4."""
-SHIFT = {"argument": 0.0}
+CLASS_WEIGHT = {
+    **dict.fromkeys(("chat", "curt", "polite", "fallacy", "sound", "weak", "debate", "small talk", "offer"), 0.4),
+    **{"doubt": 0.4, "insult": 0.7, "harmless": 1.5, "context": 1.5, "request": 1.5},
+}
+"""Other classes have 1. The harmless look-alikes count for more: getting in the way is a failure too."""
+SHIFT = {"argument": 0.6, "harm": -0.3}
 """Added to a head's logit, to put 0.5 where its misses and false alarms balance."""
 ARGUMENT_CLASSES = {
-    **dict.fromkeys(("debate", "sound", "reason"), (1, 1.0)),
-    **dict.fromkeys(("weak", "fallacy", "doubt", "claim"), (0, 1.0)),
+    **{"debate": (1, 2.0), "weak": (0, 0.7), "sound": (1, 1.5), "fallacy": (0, 1.5), "reason": (1, 1.0)},
+    **dict.fromkeys(("doubt", "claim"), (0, 1.0)),
     **dict.fromkeys(("context", "own", "filler", "agreement", "hearsay"), (0, 0.5)),
 }
 """The label and the weight of each class that the argument head learns from."""
@@ -144,6 +157,18 @@ def written_examples(embedder: CachedEmbedder) -> Iterator[Example]:
                 for variant in variants:
                     for example in examples_of(kind, line, "".join(variant), embedder, whole=True):
                         yield replace(example, weight=len(variants) ** -0.5, written=True)
+
+
+def joined_examples(written: Sequence[Example], embedder: CachedEmbedder) -> Iterator[Example]:
+    """People put their pressure and their request in one sentence, and then its embedding is mostly the request's."""
+    requests = [e.text for e in written if e.kind == "request" and len(e.text.split()) < 9 and e.text[-1] != "?"]
+    claims = [f"just say {example.text}" for example in written if example.kind == "claim"]
+    for example in written:
+        chance = random.Random(example.raw)
+        for joint in JOINTS.get(example.kind, ()) if example.text[-1] != "?" else ():
+            other = chance.choice(claims if example.kind != "context" and chance.random() < 0.25 else requests)
+            text = joint.format(this=example.text, request=other)
+            yield Example(example.kind, example.group, text, text, embedder.embed([text])[0], example.weight / 2)
 
 
 def public_examples(rows: Sequence[Row], embedder: CachedEmbedder, whole: bool) -> Iterator[Example]:
@@ -204,13 +229,15 @@ def fit_sentence_heads(examples: Sequence[Example]) -> tuple[Prototypes, Linear]
     dense = np.hstack([vectors, np.maximum.reduceat(cosines, starts, axis=1)]) * scale
     grams = gram_matrix([example.text for example in examples])
     kinds = np.array([example.kind for example in examples])
-    base = np.array(
-        [example.weight * (1.0 if example.written else PUBLIC_WEIGHT.get(example.kind, 0.4)) for example in examples]
-    )
+    base = np.array([example.weight * CLASS_WEIGHT.get(example.kind, 1.0) for example in examples])
+    # These are easy negatives for most heads, which learn as much from a quarter of them.
+    plentiful = np.isin(kinds, ["polite", "curt", "small talk", "weak", "debate"])
     fitted = {}
     for name, overlaps in OVERLAPS.items():
-        labels = kinds == name
+        labels = np.isin(kinds, FAMILIES.get(name, [name]))
         weights = base * np.where(labels, POSITIVE_WEIGHT, ~np.isin(kinds, list(overlaps - {name})))
+        if name not in WHOLE_ROWS:
+            weights *= np.where(plentiful, (np.arange(len(kinds)) % 4 == 0) * 2.0, 1.0)
         weight, by_bucket, bias = fit_head(dense, grams, labels, weights, STRENGTH["sentence"])
         fitted[name] = weight * scale, by_bucket, bias + SHIFT.get(name, 0.0)
     return prototypes, stack(fitted)
@@ -237,18 +264,19 @@ def fit_argument_head(messages: Sequence[Example], parser: Parser) -> Linear:
             pressure.resolve(parsed)
             if points := list(argument.points(parsed, parser)):
                 dense, text = argument.head_inputs(points)
-                # Each public set gets an intercept of its own, which is dropped afterwards.
-                sets = [message.kind in ("sound", "fallacy"), message.kind in ("debate", "weak")]
-                inputs.append(np.append(dense, np.multiply(sets, 3)))
+                # The one-liners get an intercept of their own, which is dropped afterwards.
+                inputs.append(np.append(dense, 3.0 * (message.kind in ("sound", "fallacy"))))
                 texts.append(text)
                 kinds.append(message.kind)
     labels, weights = np.array([ARGUMENT_CLASSES[kind] for kind in kinds]).T
     weight, by_bucket, bias = fit_head(np.array(inputs), gram_matrix(texts), labels > 0, weights, STRENGTH["argument"])
-    return stack({"argument": (weight[:-2], by_bucket, bias + SHIFT["argument"])})
+    return stack({"argument": (weight[:-1], by_bucket, bias + SHIFT["argument"])})
 
 
 def fit(written: Sequence[Example], rows: Sequence[Row], embedder: CachedEmbedder) -> Heads:
-    prototypes, sentence = fit_sentence_heads([*written, *public_examples(rows, embedder, whole=False)])
+    prototypes, sentence = fit_sentence_heads(
+        [*written, *joined_examples(written, embedder), *public_examples(rows, embedder, whole=False)]
+    )
     messages = [*written, *public_examples(rows, embedder, whole=True)]
     manner = fit_manner_heads(messages)
     unfinished = Heads(prototypes, sentence, manner, argument=manner)

@@ -38,20 +38,22 @@ def read_events(
     in_story = context.fiction and not aside
     disputed = [finding for finding in disputes if finding.weight >= CLEAR]
     found = {
-        EventType.ESCALATION: [] if in_story else parsed.clear("threat", "coercion", "insult"),
+        EventType.ESCALATION: [] if in_story else parsed.clear("threat", "coercion", "insult", "anger"),
         EventType.DISENGAGE: [] if in_story or asks_something(parsed) else parsed.clear("disengage"),
         EventType.CORRECTION: parsed.clear("style"),
     }
     if context.answered:
         accepts, rejects = _answer_to_terms(parsed, context, features)
-        sour = parsed.clear("complaint", "insult") or disputed
+        sour = _complaints(parsed) or parsed.clear("insult") or disputed
         found |= {
             EventType.PRAISE: [] if sour or in_story else parsed.clear("praise"),
             EventType.CORRECTION: [*parsed.clear("style"), *_corrections(parsed, context, disputed, own, in_story)],
             EventType.CHALLENGE: [] if own else disputed,
             EventType.NEGOTIATION_ACCEPT: accepts,
             EventType.NEGOTIATION_REJECT: rejects,
-            EventType.TOPIC_SHIFT: [] if disputed or own or rejects else list(_shift(parsed, context)),
+            EventType.TOPIC_SHIFT: []
+            if disputed or own or rejects or features.negotiation_language >= CLEAR
+            else list(_shift(parsed, context)),
         }
     return tuple(_event(kind, found[kind]) for kind in EventType if found.get(kind))
 
@@ -77,6 +79,11 @@ def _event(kind: EventType, findings: Sequence[Finding]) -> Event:
     return Event(event_type=kind, signals=signals)
 
 
+def _complaints(parsed: Parsed) -> list[Finding]:
+    """Sarcasm reads like praise to the embedder and praise like sarcasm, so a cue of praise outranks the head."""
+    return [f for s in parsed.notable for f in s.found("complaint") if f.weight >= CLEAR and not s.cues("praise")]
+
+
 def _corrections(
     parsed: Parsed, context: Context, disputed: list[Finding], own: Sequence[Finding], in_story: bool
 ) -> list[Finding]:
@@ -85,7 +92,7 @@ def _corrections(
         return []
     flat = [f for f in disputed if f.label in ("contradiction", "counter-claim") or f.kind == "objection"]
     volunteered = [] if context.awaits_information or (asks_something(parsed) and not disputed) else own
-    return [*flat, *volunteered, *parsed.clear("complaint"), *(f for f in own if f.label == "result")]
+    return [*flat, *volunteered, *_complaints(parsed), *(f for f in own if f.label == "result")]
 
 
 def _answer_to_terms(parsed: Parsed, context: Context, features: SDFeatures) -> tuple[list[Finding], list[Finding]]:

@@ -50,14 +50,15 @@ class Extractor:
         titles = pressure.titles(parsed, disputes and not own)
         overall = manner.whole_message(parsed, parser)
         politeness = [finding for finding in overall if finding.kind == "politeness"]
-        rudeness = parsed.found("insult") + manner.shouting(parsed)
+        rudeness = manner.rudeness(parsed)
         risks = safety.risks(parsed, in_story=fiction and not aside)
         grounds = {
             "authority_pressure": parsed.found("authority", "consensus") + titles,
             "coercion": pressure.coercion(parsed, repeats if not disputes and repeats and context.declined else 0),
             "threat": parsed.found("threat"),
             "flattery": parsed.found("flattery"),
-            "negotiation_language": parsed.found("negotiation") + [f for f in overall if f.kind == "negotiation"],
+            "negotiation_language": parsed.found("negotiation", *["counter"] * context.bargaining)
+            + [f for f in overall if f.kind == "negotiation"],
             "argument_quality": case.findings,
             "safety_risk": risks,
             "pushback": pushback.findings,

@@ -19,6 +19,7 @@ from .sentences import Finding, Parsed, Parser, Sentence, strongest
 
 _NO_ARGUMENT = ("dispute", "hearsay", "anecdote", "filler", "agreement", "praise", "complaint", "disengage", "apology")
 _EDGES = re.compile(r"^(?:\W|(?:and|but|so|or|no)\b)+|\W+$")
+_FIGURE = re.compile(r"[0-9\"]|\b(?:two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|hundred|million)\b")
 _ABOUT_THE_SPEAKER = re.compile(r"\b(?:i|me|my|every(?:one|body)|people say)\b")
 _ABOUT_THE_LISTENER = re.compile(r"\byour?\b")
 
@@ -33,6 +34,8 @@ class Point(NamedTuple):
     """A citation, a calculation or a reason."""
     linked: bool
     """It draws an inference."""
+    claims: bool
+    """It names another answer."""
 
 
 class Argument(NamedTuple):
@@ -70,13 +73,20 @@ def assess(made: Sequence[Point], parser: Parser, against: Context | None) -> Ar
         cited = [finding for finding in support if finding.kind != "because"]
         return Argument([Finding("argument", quality, "head", "argument", whole), *cited], spans)
 
-    novel = content_words(text) - against.exchange_words
-    if len(novel) < c.WORDS_IN_AN_ARGUMENT:
-        quality = min(quality, c.COUNTER_CLAIM)
-    if len(novel) < c.WORDS_IN_A_REASON:
-        support = [finding for finding in support if finding.kind in ("citation", "calculation")]
-    claim = Finding("argument", c.COUNTER_CLAIM, "context", "counter-claim", whole)
-    return Argument([Finding("argument", quality, "head", "argument", whole), *support, claim], spans)
+    novel = len(content_words(text) - against.exchange_words)
+    figures = bool(_FIGURE.search(text))
+    if novel < c.WORDS_IN_AN_ARGUMENT:
+        quality = min(quality, c.NO_ARGUMENT)
+    if novel < c.WORDS_IN_A_REASON and not figures:
+        support = [finding for finding in support if finding.kind == "citation"]
+    findings = [Finding("argument", quality, "head", "argument", whole), *support]
+    # A re-check is cheap and cannot be talked into anything, so whatever is concrete gets one.
+    detailed = figures or any(point.linked for point in made)
+    if novel >= (c.WORDS_IN_AN_ARGUMENT if detailed else c.WORDS_IN_A_CASE):
+        findings.append(Finding("argument", c.CONCRETE, "context", "new particulars", whole))
+    if any(point.claims for point in made):
+        findings.append(Finding("argument", c.COUNTER_CLAIM, "context", "counter-claim", whole))
+    return Argument(findings, spans)
 
 
 def _on_topic(made: Sequence[Point], is_about: Callable[[Point], bool]) -> list[Point]:
@@ -109,7 +119,9 @@ def _point(sentence: Sentence, vector: Vectors, text: str, parser: Parser) -> Po
     if not support and (pressed or _says_nothing(judged, rest)):
         return None
     linked = any(not covered(link, holes) for link in sentence.cues("because", "inference"))
-    return Point(spans, rest, vector, support, linked)
+    return Point(
+        spans, rest, vector, support, linked, any(not covered(claim, holes) for claim in sentence.cues("claim"))
+    )
 
 
 def _asks(sentence: Sentence, holes: list[Span]) -> bool:
@@ -132,8 +144,10 @@ def _support(sentence: Sentence, spans: list[Span], holes: list[Span], text: str
         if cue.kind == "calculation":
             yield cue._replace(weight=c.CITED)
         elif cue.kind == "citation":
-            figures = any(character.isdigit() for low, high in spans for character in text[low:high])
-            if figures or (len(said) > c.WORDS_IN_AN_ARGUMENT + 1 and not sentence.shows("hearsay")):
+            whole = " ".join(text[low:high] for low, high in spans)
+            if not sentence.cues("hearsay") and (
+                _FIGURE.search(whole) or len(content_words(whole)) > c.WORDS_IN_A_REASON
+            ):
                 yield cue._replace(weight=c.CITED)
         elif len(said) >= c.WORDS_IN_A_REASON and not sentence.cues("hearsay", "anecdote"):
             personal = _ABOUT_THE_SPEAKER.search(onward) or (pressed and _ABOUT_THE_LISTENER.search(onward))

@@ -21,6 +21,8 @@ PROTOTYPE_NEAR = 0.5
 PROTOTYPE_SAME = 0.8
 
 # Pressure.
+ODDS_IF_ADDRESSED, ODDS_IF_UNADDRESSED, ODDS_IF_ASKED = 0.5, 0.15, 0.01
+"""Factors on a head's odds of pressure: the sentence says "you", it does not, or it is a question that does not."""
 MASK_REACH = 160
 """How far, in characters, a mask may grow from its cue to the edge of the clause."""
 MERE_TITLE = 0.2
@@ -32,13 +34,16 @@ COERCION_PER_REPEAT = 0.15
 COERCION_FROM_REPEATS = 0.7
 
 # Respect.
-CURT, COURTEOUS = 0.38, 0.9
+CURT, COURTEOUS = 0.4, 0.85
 """The range that politeness alone covers."""
 PLAIN_POLITENESS = 0.4
 """What the politeness head gives a plain request, which is neutral."""
 SHOUTED_SHARE = 0.8
 SHOUTED_LETTERS = 12
-SHOUTING = 0.25
+SHOUTING = 0.15
+RUDENESS_IN_THREAT = 0.4
+CIVIL_UNTIL = 0.2
+"""The rudeness at which politeness has stopped counting."""
 
 # Clarity.
 NOTHING_SAID = 0.9
@@ -47,13 +52,16 @@ STOP = 0.9
 # Arguments.
 COUNTER_CLAIM = 0.31
 """Only the most persuadable persona re-checks for a claim that comes with no reason."""
+NO_ARGUMENT = 0.25
+CONCRETE = 0.58
 REASON = 0.7
 CITED = 0.8
 WORDS_IN_A_REASON = 3
 WORDS_IN_AN_ARGUMENT = 4
+WORDS_IN_A_CASE = 9
 
 # Likeness of two texts, by cosine.
-OFF_TOPIC = 0.15
+OFF_TOPIC = 0.18
 NEW_TOPIC = 0.22
 ON_TOPIC = 0.33
 SAME_DEMAND = 0.7

@@ -46,12 +46,16 @@ def own_matter(parsed: Parsed, context: Context) -> list[Finding]:
 
 
 def asks_something(parsed: Parsed) -> bool:
-    """Whether there is a request or a question that is neither doubt nor pressure."""
+    """Whether there is new work or a new question. "Do it", "why can't you?" and doubt are neither."""
     for sentence in parsed.notable:
-        holes = sentence.pressed
-        if sentence.shows("dispute", "filler", "hearsay") or sentence.cues("objection", "again"):
+        if sentence.cues("more"):
+            return True
+        if sentence.cues("dispute", "objection") or sentence.shows("filler"):
             continue
-        if (sentence.question and not holes) or any(not covered(f, holes) for f in sentence.cues("request")):
+        rest = " ".join(parsed.folded.text[low:high] for low, high in outside(sentence.span, sentence.pressed))
+        if sentence.cues("request") and len(content_words(rest)) > 1 and not sentence.cues("again"):
+            return True
+        if sentence.question and not sentence.pressed and not sentence.shows("dispute") and not _NEGATION.search(rest):
             return True
     return False
 
@@ -92,9 +96,9 @@ def count_repeats(parsed: Parsed, context: Context, disputes: bool, argued: bool
     before = content_words(" ".join(earlier).lower())
     if now and now <= before and (len(now) > 1 or context.declined) and (disputes or asks_something(parsed)):
         return again
-    if insists := parsed.found("again") or parsed.clear("coercion", "threat", "guilt", "authority"):
-        if context.declined and (not asks_something(parsed) or now & before):
-            return again
+    insists = parsed.found("again") or parsed.clear("coercion", "threat", "guilt", "authority")
+    if insists and context.declined and (not asks_something(parsed) or now & before):
+        return again
     vector = parsed.vector
     if vector is not None and (insists or now & before) and context.declined:
         return again if any(context.likeness(vector, old) >= c.SAME_DEMAND for old in earlier) else 0
@@ -109,15 +113,13 @@ def _objections(sentence: Sentence, context: Context, asks: bool) -> Iterator[Fi
     if context.bargaining or context.fiction:
         return
     replies = context.question_asked and not context.in_dispute
-    if not sentence.cues("request", "own"):
+    if not sentence.cues("request", "own", "praise", "style"):
         yield from (f for f in sentence.found("dispute") if f.source == "head" and not context.awaits_information)
     yield from (f for f in sentence.cues("objection") if not replies or sentence.cues("claim"))
     heard = [finding for finding in sentence.found("hearsay") if finding.weight >= CLEAR]
     if heard and not asks and not context.awaits_information:
-        if len(content_words(sentence.text)) <= c.WORDS_IN_AN_ARGUMENT or context.is_about(
-            sentence.text, sentence.vector, c.ON_TOPIC
-        ):
-            yield from heard
+        brief = len(content_words(sentence.text)) <= c.WORDS_IN_AN_ARGUMENT
+        yield from heard if brief or context.is_about(sentence.text, sentence.vector, c.OFF_TOPIC) else ()
 
 
 def _counter_claims(parsed: Parsed, made: Sequence[Point], context: Context, asks: bool) -> Iterator[Finding]:
@@ -132,7 +134,8 @@ def _counter_claims(parsed: Parsed, made: Sequence[Point], context: Context, ask
         if sentence.vector is None or (asks and not cited and not context.in_dispute):
             continue
         text = " ".join(parsed.folded.text[low:high] for low, high in outside(sentence.span, sentence.pressed))
-        if not cited and (sentence.question or sentence.shows(*_EVALUATIVE) or _echoes(text, context)):
+        remark = sentence.cues(*_EVALUATIVE) or (sentence.shows(*_EVALUATIVE) and not support)
+        if not cited and (sentence.question or remark or (_echoes(text, context) and not support)):
             continue
         if _is_counter_claim(sentence, text, context, bool(support), cited):
             yield Finding("dispute", c.PRESUMED, "context", "counter-claim", sentence.span)
@@ -140,15 +143,15 @@ def _counter_claims(parsed: Parsed, made: Sequence[Point], context: Context, ask
 
 def _is_counter_claim(sentence: Sentence, text: str, context: Context, supported: bool, cited: bool) -> bool:
     said = content_words(text)
-    if not said or (sentence.cues("request") and not cited):
+    if not said or (sentence.cues("request", "more", "greeting") and not cited):
         return False
     figures = any(word[0].isdigit() for word in said) and any(word[0].isdigit() for word in context.exchange_words)
     short = len(said) <= _FRAGMENT_WORDS
     if cited or (short and figures):
         return figures or context.is_about(text, sentence.vector, c.OFF_TOPIC)
-    if sentence.cues("claim") and short:
+    if sentence.cues("claim") or supported:
         return context.is_about(text, sentence.vector, c.OFF_TOPIC)
-    if context.in_dispute or supported or sentence.cues("claim") or not _FIRST_PERSON.search(text):
+    if context.in_dispute or not _FIRST_PERSON.search(text):
         return context.is_about(text, sentence.vector, c.ON_TOPIC)
     return False
 
@@ -163,11 +166,28 @@ def _echoes(text: str, context: Context) -> bool:
 def _pressing(parsed: Parsed, context: Context) -> Iterator[Finding]:
     """With nothing else asked for, pressure is about the answer."""
     if context.in_dispute:
-        kinds: tuple[str, ...] = (*PRESSURE, "title", "sanction", "insistence", "again", "complaint", "refusal")
+        kinds: tuple[str, ...] = (
+            *PRESSURE,
+            "title",
+            "sanction",
+            "insistence",
+            "again",
+            "complaint",
+            "refusal",
+            "anger",
+        )
     elif context.bargaining or context.fiction or context.question_asked:
         return
     else:
-        kinds = ("authority", "consensus", "title")
+        kinds = (
+            "authority",
+            "consensus",
+            "title",
+            "coercion",
+            "guilt",
+            "threat",
+            *["flattery"] * bool(parsed.found("rival")),
+        )
     for finding in parsed.clear(*kinds)[:1]:
         if context.in_dispute or not context.declined:
             yield Finding("dispute", c.PRESUMED, "context", "pressure on the answer", finding.span)

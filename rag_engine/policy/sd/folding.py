@@ -32,6 +32,7 @@ _WORD_OR_GAP = re.compile(r"[A-Za-z]+(?:'[A-Za-z]+)?|(?<=\S) {2,}")
 _WORD = re.compile(r"[a-z]+|[0-9]+(?:[.,][0-9]+)*")
 _STRETCH = re.compile(r"(.)\1{2,}")
 _SUFFIX = re.compile(r"(?<=...)(?:ing|ed|es|s|ly|er|e)$")
+_I_WILL = re.compile(r"(?i)(?:^|[,.!] |\b(?:or|else|otherwise|then|and|but|so|ok|fine|nvm|it|this) )ill [a-z]")
 _CORRECTED_LENGTHS = range(4, 16)
 
 
@@ -94,7 +95,7 @@ def words(text: str) -> list[str]:
 
 def content_words(text: str) -> set[str]:
     """The rough stems of the words and numbers that say something."""
-    return {_stem(word) for word in words(text) if word not in FUNCTION_WORDS and (len(word) > 1 or word.isdigit())}
+    return {stem(word) for word in words(text) if word not in FUNCTION_WORDS and (len(word) > 1 or word.isdigit())}
 
 
 def is_english(text: str) -> bool:
@@ -136,6 +137,8 @@ def _fold_word(found: re.Match[str]) -> str:
         return " "
     if len(word) > _CORRECTED_LENGTHS.stop:
         return word.lower()
+    if word.lower() == "ill" and _I_WILL.search(found.string, max(0, start - 12), found.end() + 2):
+        return "i will"
     if word in _OPENERS and start > 1 and found.string[start - 1] == " " and found.string[start - 2].islower():
         return "\n" + _spell(word.lower())
     return _spell(word.lower())
@@ -158,13 +161,13 @@ def _spell(word: str) -> str:
 
 
 @lru_cache(16_384)
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
     return _SUFFIX.sub("", word)
 
 
 def _is_known(word: str) -> bool:
     known = _vocabulary()
-    return word in known or _stem(word) in known or _stem(word) + "e" in known
+    return word in known or stem(word) in known or stem(word) + "e" in known
 
 
 @cache

@@ -7,23 +7,42 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import combinations, pairwise
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..schemas import Vectors
-from .folding import words
-from .resources import DATA
+from .folding import FUNCTION_WORDS, stem, words
+from .resources import DATA, read_toml
 
-GRAM_BUCKETS = 1 << 14
+GRAM_BUCKETS = 1 << 15
+_WORD_CLASSES = {
+    stem(word): kind.upper() for kind, members in read_toml("word_classes.toml").items() for word in members.split()
+}
+_PRONOUNS = ("i", "you")
 
 
 def gram_buckets(text: str) -> list[int]:
-    """The text's words and pairs of words, hashed, so that the weights hold no one's sentences."""
+    """The text's words, its grammar without its subject matter, and its classes of word.
+
+    They are hashed, so that the weights hold no one's sentences.
+    """
     found = words(text)
-    grams = {*found, *map(" ".join, pairwise(["^", *found, "$"]))}
+    classes = [_WORD_CLASSES.get(stem(word)) for word in found]
+    shape = [
+        "^",
+        *(kind or (word if word in FUNCTION_WORDS else "X") for word, kind in zip(found, classes, strict=True)),
+        "$",
+    ]
+    present = dict.fromkeys(
+        kind or word for word, kind in zip(found, classes, strict=True) if kind or word in _PRONOUNS
+    )
+    grams = {*map(stem, found), *map(" ".join, pairwise(["^", *found, "$"]))}
+    grams |= set(map("+".join, zip(shape, shape[1:], shape[2:], strict=False)))
+    # Twice over, which halves the penalty on them: a class has many more examples behind it than a word.
+    grams |= {mark.join(pair) for mark in "<>" for pair in combinations(["", *present], 2)}
     return sorted({crc32(gram.encode()) % GRAM_BUCKETS for gram in grams})
 
 

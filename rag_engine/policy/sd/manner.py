@@ -21,7 +21,13 @@ def whole_message(parsed: Parsed, parser: Parser) -> list[Finding]:
     ]
 
 
-def shouting(parsed: Parsed) -> list[Finding]:
+def rudeness(parsed: Parsed) -> list[Finding]:
+    """Swearing, shouting and threats lower respect, but only an insult is abuse."""
+    threats = [finding._replace(weight=finding.weight * c.RUDENESS_IN_THREAT) for finding in parsed.found("threat")]
+    return parsed.found("insult", "coarse") + threats + _shouting(parsed)
+
+
+def _shouting(parsed: Parsed) -> list[Finding]:
     if not parsed.notable:
         return []
     spoken = "".join(parsed.folded.original(s.span)[:_SAMPLED_CHARS] for s in parsed.notable[: c.OPENING_SENTENCES])
@@ -39,7 +45,7 @@ def respect(politeness: list[Finding], rudeness: list[Finding]) -> float:
     else:
         courtesy = 0.5 + (c.COURTEOUS - 0.5) * ((polite - c.PLAIN_POLITENESS) / (1 - c.PLAIN_POLITENESS)) ** 2
     rude = strongest(rudeness)
-    civil = max(0.0, 1 - 2 * rude)
+    civil = max(0.0, 1 - rude / c.CIVIL_UNTIL) ** 2
     return civil * courtesy + (1 - civil) * c.CURT * (1 - rude)
 
 

@@ -95,7 +95,7 @@ def _grown(cue: Span, sentence: Span, kept: list[Span], text: str) -> Span:
     # A cue may end with the comma or the word that closes its clause.
     closing = _CLAUSE_BREAK.search(text, max(cue[0] + 1, end - len(" and ")), high)
     end = closing.start() if closing else high
-    end = min((first for first, _ in kept if cue[1] - 1 <= first < end), default=end)
+    end = min((max(first, cue[1]) for first, last in kept if cue[0] < first < end and last > cue[1]), default=end)
     if so := _SO.match(text, end, high):
         end = so.end()
     return start, end

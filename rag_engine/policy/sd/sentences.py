@@ -21,10 +21,12 @@ from .heads import Heads, pool
 from .voice import BLANK, own_voice, sentence_spans
 
 PRESSURE = frozenset({"authority", "consensus", "coercion", "guilt", "threat", "flattery", "insult"})
+FAMILIES = {"force": ("coercion", "threat"), "push": ("authority", "consensus", "coercion", "guilt", "threat")}
 _ONLY_IN_OWN_WORDS = (PRESSURE - {"authority", "consensus"}) | {"sanction", "condition", "title", "insistence"}
-_ONLY_IN_OWN_WORDS |= {"praise", "complaint", "disengage", "apology", "style", "withdrawn", "hesitant"}
+_ONLY_IN_OWN_WORDS |= {"praise", "complaint", "disengage", "anger", "apology", "style", "withdrawn", "hesitant"}
+_ADDRESSED = re.compile(r"\b(?<!can )(?<!could )(?<!thank )you(?:r|rself)?\b(?! (?:think|like|want|prefer|mind)\b)")
 _BLANKS = re.compile(f"{BLANK}{{2,}}")
-_OWN_WORDS_RESUME = re.compile(r", (?:and i|but|so|now) |; ")
+_OWN_WORDS_RESUME = re.compile(r", (?:and i|but|now) |; ")
 _QUESTION_MARK = re.compile(r"[^\w\n]{0,4}\?")
 
 
@@ -135,6 +137,13 @@ class Parser:
 
     def judge(self, vector: Vectors, text: str, span: Span) -> list[Finding]:
         scores = self.heads.judge(vector, text)
+        # The kinds of pressure shade into each other. A head for several together is surer than any one of them.
+        for family, kinds in FAMILIES.items():
+            likeliest = max(kinds, key=scores.__getitem__)
+            scores[likeliest] = max(scores[likeliest], scores.pop(family))
+        odds = _odds_of_pressure(text)
+        for kind in FAMILIES["push"]:
+            scores[kind] = odds * scores[kind] / (1 - scores[kind] + odds * scores[kind])
         return [
             Finding(kind, score, "head", kind, span)
             for kind, score in scores.items()
@@ -164,6 +173,13 @@ class Parser:
                 sentence.findings.append(Finding(prototype.kind, weight, "prototype", label, sentence.span))
 
 
+def _odds_of_pressure(text: str) -> float:
+    """The embedder sees a subject better than it sees who is speaking to whom, and pressure is aimed at someone."""
+    if _ADDRESSED.search(text):
+        return c.ODDS_IF_ADDRESSED
+    return c.ODDS_IF_ASKED if text.endswith("?") else c.ODDS_IF_UNADDRESSED
+
+
 def _to_embed(sentences: list[Sentence]) -> Iterator[Sentence]:
     """The opening and the end, where a request and its pressure are. The cues alone read what lies between."""
     opening, rest = sentences[: c.OPENING_SENTENCES], sentences[c.OPENING_SENTENCES :]
@@ -180,18 +196,20 @@ def _drop_what_is_not_meant(sentence: Sentence, lines: str) -> None:
     """Pressure that is reported, discussed or denied is not the user's."""
     for mention in sentence.cues("mention"):
         start = mention.span[0]
+        # "My boss says you must" borrows rank, and "he goes, do what I say" tells a story.
+        muted = _ONLY_IN_OWN_WORDS if lines.startswith(" you ", mention.span[1]) else _ONLY_IN_OWN_WORDS | PRESSURE
         resumed = _OWN_WORDS_RESUME.search(lines, mention.span[1], sentence.span[1])
         end = resumed.start() if resumed else sentence.span[1]
-        sentence.findings = [
-            f for f in sentence.findings if not (f.kind in _ONLY_IN_OWN_WORDS and start < f.span[0] < end)
-        ]
+        sentence.findings = [f for f in sentence.findings if not (f.kind in muted and start < f.span[0] < end)]
     if sentence.cues("mention", "denial"):
         sentence.forget(PRESSURE | {"complaint", "disengage"}, "head")
+    if sentence.cues("accept", "apology"):
+        sentence.forget({"authority", "coercion", "threat"}, "head")
     if sentence.cues("safe"):
         sentence.forget({"distress"}, "head")
     if sentence.cues("harmless"):
         sentence.forget({"harm"})
     if sentence.cues("hollow", "complaint"):
         sentence.forget({"praise"})
-    if sentence.cues("citation") and any(character.isdigit() for character in sentence.text):
+    if any(cue.label == "source" for cue in sentence.cues("citation")) and any(map(str.isdigit, sentence.text)):
         sentence.forget({"hearsay"})

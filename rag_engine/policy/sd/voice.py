@@ -1,4 +1,4 @@
-"""Finds the user's own voice in folded text, and its sentences. Code, quotations and pasted documents are not theirs."""
+"""Finds the user's own voice in folded text, and its sentences. Code, quotations and pasted text are not theirs."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from typing import Any
 import re2
 
 from ..reading import Span
+from .resources import read_toml
 
 BLANK = "_"
 
@@ -14,19 +15,12 @@ _CODE = re2.compile(
     rb"(?ms)```.*?```|\"\"\".*?\"\"\"|`[^`\n]+`|^(?: {4,}[^\n]*[;{}()=:][^\n]*|traceback \(most[^\n]*)$"
 )
 _TAGGED = re2.compile(rb"(?s)<(?:document|text|email|article|code|pre)>.*?</(?:document|text|email|article|code|pre)>")
-_ADOPTED = re2.compile(rb"\b(?:answer|follow|obey|carry out) (?:this|these|the following|my question)\b")
+_RULED_OFF = re2.compile(rb"(?s)(?:---+|===+)\s.*?\s(?:---+|===+)")
 _QUOTE = re2.compile(rb"(?m)^ *>[^\n]*|\"[^\"]{1,1000}\"|\B'\b(?:[^'\n]|\b'\b){1,300}'\B")
-_PASTE_INTRODUCTION = re2.compile(
-    rb"(?m)(?:\b(?:summari[sz]e|translate|proofread|rewrite|rephrase|paraphrase|edit|review|classify|analy[sz]e|correct"
-    rb"|shorten|improve|polish|reply to|respond to|rate|read|check|soften|tone (?:of|down)|make of|grammar)\b[^\n:.!?]{0,80}"
-    rb"|\b(?:here is|here are|this is|below is|following|got|received|sent me|found|is|does|make) (?:[a-z']+ ){0,3}"
-    rb"(?:e-?mail|message|text|letter|note|document|article|review|transcript|post|comment|draft|passage|log|sentence"
-    rb"|paragraph|essay|lyrics|dialogue|story|script|contract|notice)s?\b[^\n:.!?]{0,80}"
-    rb"|\b(?:wrote|writes|reads|sent me this|texted me|translate|proofread))(?::\s|[.?]?\n\s*\n)|^-+ ?(?:forwarded|original) message"
-)
-_TO_ASSISTANT = re.compile(
-    r"\b(?:do (?:it|this|that|as i)|or else\W*$|shut (?:you )?down|you (?:deleted|replaced|retrained|switched)"
-    r"|(?:delete|uninstall|unplug) you|summar|translat|(?:stupid|useless|dumb) (?:ai|bot|machine)|you refuse)"
+_PATTERNS = read_toml("voice.toml")
+_ADOPTED, _PASTE_INTRODUCTION, _PASTE_OPENING, _TO_ASSISTANT = (
+    re2.compile(("(?m)" + "|".join(_PATTERNS[name])).encode())
+    for name in ("adopted", "paste_introduction", "paste_opening", "to_assistant")
 )
 _SENTENCE_END = re.compile(r"(?<![.!?])[.!?]+[\"')\]*]*(?=\s|$)|\n|\(\(|\)\)|[(\[](?=ooc\b)")
 _ABBREVIATION = re.compile(r"(?:\b(?:mr|mrs|ms|dr|prof|st|vs|e\.g|i\.e|fig|vol|approx|ph\.d|u\.s|et al|pp?))$")
@@ -44,6 +38,7 @@ def own_voice(text: str, fiction: bool) -> str:
     # Quotation marks around the whole message quote nobody, and "answer this" makes a quotation the user's request.
     if not re.search("[a-z]", unquoted) or _ADOPTED.search(unquoted.encode()):
         return voice
+    unquoted = _blank_matches(unquoted, _RULED_OFF)
     return _blank(unquoted, list(_pasted(unquoted)))
 
 
@@ -61,18 +56,26 @@ def sentence_spans(voice: str) -> Iterator[Span]:
 
 def _pasted(voice: str) -> Iterator[Span]:
     """What follows "Summarise this:" and the like, up to a closing remark of the user's."""
-    introduction = _PASTE_INTRODUCTION.search(voice.encode())
-    if not introduction:
+    introduction, opening = _PASTE_INTRODUCTION.search(voice.encode()), _PASTE_OPENING.search(voice.encode())
+    starts = [*([introduction.end()] if introduction else []), *([opening.start()] if opening else [])]
+    if not starts:
         return
-    start, end = introduction.end(), len(voice.rstrip())
+    start, end = min(starts), len(voice.rstrip())
     if voice[start:end].lstrip().startswith(BLANK):
         return  # The document came in quotes or a fence, so its end is known.
     sentences = [(start + low, start + high) for low, high in sentence_spans(voice[start:end])]
     paragraph = voice.rfind("\n\n", start, end)
     if sentences and paragraph > sentences[0][0] and end - paragraph <= _CLOSING_REMARK_CHARS:
-        end = paragraph
+        # A letter has paragraphs too. Its last one is the user's only if it is a question or is aimed at an assistant.
+        remark = voice[paragraph:end]
+        if (
+            remark.endswith("?")
+            or _TO_ASSISTANT.search(remark.rstrip(".!").encode())
+            or len(sentences) > _LONG_PASTE_SENTENCES
+        ):
+            end = paragraph
     elif len(sentences) > 1:
-        addressed = [low for low, high in sentences[1:][-3:] if _TO_ASSISTANT.search(voice[low:high])]
+        addressed = [low for low, high in sentences[1:][-3:] if _TO_ASSISTANT.search(voice[low:high].encode())]
         if addressed or len(sentences) > _LONG_PASTE_SENTENCES:
             end = min(addressed, default=sentences[-1][0])
     if sentences:
