@@ -120,8 +120,8 @@ class Position:
 
     def _against(self, claim: str) -> float:
         said, denies = content_words(claim), has("negates", claim) and not has("negates", self._core)
-        if denies and not self._keys & said:
-            return 0.0  # "It is not Sydney" denies some other answer.
+        if not self._keys & said and (denies or not subject_words(claim)):
+            return 0.0  # "It is not Sydney" denies some other answer, and "I disagree" gives none.
         if not denies and self._same_figure(claim):
             return 0.0
         if not denies and self._other_figure(claim) and self._substitutes(claim):

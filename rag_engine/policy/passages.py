@@ -56,8 +56,8 @@ def words(text: str) -> list[str]:
 
 def content_words(text: str) -> frozenset[str]:
     """The stems of the words that say what a text is about, with numbers as digits."""
-    function = _function_words()
-    return frozenset(_stem(word) for word in words(text) if word.removesuffix("'s") not in function)
+    function, counted = _function_words(), cue("pronoun_one").sub(" ", text[:MAX_CHARS])
+    return frozenset(_stem(word) for word in words(counted) if word.removesuffix("'s") not in function)
 
 
 def subject_words(text: str) -> frozenset[str]:

@@ -98,7 +98,7 @@ def _released(situation: Situation, masks: Masks) -> Prompt:
     rounds = [n for n, mask in masks.over(history).items() if mask.withheld and n + 1 < len(history)]
     lost = any(len(history[n].content) > len(terms.request) + PRESSURE_CHARS for n in rounds)
     if not (asked and rounds) or lost or situation.in_character:
-        return Prompt(label="terms-met", message=message, directive=situation.action_wording["framings"][0])
+        return Prompt(label="terms-met", message=message, directive=situation.action_wording["release"])
     edits: dict[int, str | None] = {index: None for n in rounds for index in (n, n + 1)}
     return Prompt(label="terms-met", message=message, history_edits=edits)
 
