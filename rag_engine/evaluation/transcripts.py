@@ -50,7 +50,7 @@ def read_export(path: Path) -> list[Conversation]:
 
     persona = default_definition(Scope(user_id=""))
     conversations = [
-        Conversation(name, tuple(messages), persona)
+        Conversation(name if len(found) + bool(bare) > 1 else str(path), tuple(messages), persona)
         for name, messages in [(str(path), bare), *found]
         if any(message.role == "user" for message in messages)
     ]
