@@ -4,6 +4,7 @@ import pytest
 
 from rag_engine.errors import PluginError
 from rag_engine.llm.chat import Completion
+from rag_engine.testing import check_invariants
 from rag_plugins.constitution.marks import PolicyTrace
 from tests.companions.visitor import Visitor
 
@@ -154,9 +155,21 @@ def test_another_user_or_persona_sees_no_mark(ada, other):
 @pytest.mark.parametrize("route", ["/user/ada/data", "/user/ada/recent", "/personas/ada/default", "/threads/{}"])
 def test_marks_are_exported_and_deleted_with_what_they_belong_to(ada, route):
     ada.say(TOPIC, GOOD)
-    assert "joy_inducing" in str(ada.client.get("/user/ada/export").json()["constitution_marks"])
+    assert "joy_inducing" in str(ada.client.get("/user/ada/export").json()["plugins"]["constitution_marks"])
     assert ada.client.delete(route.format(ada.thread)).is_success
     assert marks(ada) == []
+
+
+@pytest.mark.postgres
+def test_marks_are_kept_on_postgres(visit, postgres_dsn):
+    ada = visit(postgres_dsn=postgres_dsn)
+    live = [ada.say(TOPIC, reply)["evidence"] for reply in (GOOD, FAWNING)]
+    assert [mark["evidence"] for mark in marks(ada)] == live
+    assert ada.get("threads/a%00b/trace").status_code == 422
+
+
+def test_the_plugin_keeps_the_invariants():
+    check_invariants("constitution", cases=40)
 
 
 def test_a_bad_option_stops_the_start_and_names_the_cause(visit):

@@ -10,6 +10,7 @@ import pytest
 from rag_engine.errors import ModelError, SettingsError
 from rag_engine.hooks import Plugin, hookimpl
 from rag_engine.policy.reply import Step
+from rag_engine.testing import check_invariants
 from rag_engine.turn import Appraisal
 from rag_plugins.resonance.digest import Line, rolling_correlation
 from tests.companions.visitor import Visitor
@@ -370,6 +371,21 @@ def test_reporting_needs_both_settings_and_no_request_can_switch_it_on(visit, en
 def test_a_bad_reporting_setting_names_its_variable(visit):
     with pytest.raises(SettingsError, match="REPORT_MODE"):
         visit(REPORT_MODE="hourly")
+
+
+@pytest.mark.postgres
+def test_answers_seals_and_the_digest_work_on_postgres(reported, postgres_dsn):
+    ada = reported(POSTGRES_DSN=postgres_dsn)
+    assert ada.client.engine.stores.db.is_postgres
+    assert ada.post("{thread}/seal").json()["scores"]["overall"]["n"] == 6
+    assert [line["wb_rate"] for line in ada.get("digest").json()["lines"]] == [0.5]
+    assert ada.post("probes/a%00b/answer", answer="yes").status_code == 422
+    assert respond(ada, ask(ada), text="yes\0").status_code in (200, 422)
+    assert ada.client.get("/user/ada/export").is_success
+
+
+def test_the_plugin_keeps_the_invariants():
+    check_invariants("resonance", cases=40)
 
 
 def test_the_correlation_rolls_over_seven_days():

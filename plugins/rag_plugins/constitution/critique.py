@@ -15,7 +15,7 @@ READ_CHARS = 4000
 FREE_FILLER_WORDS = 15
 """Room for a greeting and a sign-off."""
 MIN_REPEAT_WORDS = 4
-OBJECT_WORDS = 4
+OBJECT_WORDS, OBJECT_CHARS = 4, 80
 """How far after a cue the thing that it speaks of may stand."""
 OVERRIDDEN, QUESTIONED = 0.4, 0.85
 NOTE_CHARS = 120
@@ -70,5 +70,6 @@ def _prose(text: str) -> Iterator[str]:
 
 def _objects(cue: str, sentence: str) -> set[str]:
     """The content words just after each match of a cue."""
-    tails = (_END_OF_OBJECT.split(sentence[match.end() :], maxsplit=1)[0] for match in _CUES[cue].finditer(sentence))
+    ends = (match.end() for match in _CUES[cue].finditer(sentence))
+    tails = (_END_OF_OBJECT.split(sentence[end : end + OBJECT_CHARS], maxsplit=1)[0] for end in ends)
     return {word for tail in tails for word in content_words(" ".join(tail.split()[:OBJECT_WORDS]))}

@@ -46,6 +46,7 @@ function state({ h, meter, pairs }, { mark, evidence }) {
       h("span", {}, h("span", { class: "stat" }, total.toFixed(1)), h("span", { class: "muted" }, ` of ${maximum}, needs ${threshold}`)),
       h("span", { class: `badge ${success ? "good" : "bad"}` }, success ? "Success" : "Failure"),
     ),
+    !success && total >= threshold && h("p", { class: "muted small" }, "One principle at 0.5 or below fails the turn."),
     Object.entries(scores).flatMap(principle),
     pairs({
       Confidence: `${percent(evidence.confidence)} (${evidence.interval.map(percent).join(" to ")})`,

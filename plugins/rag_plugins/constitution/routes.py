@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends
 
 from rag_engine.hooks import Host
-from rag_engine.turn import lane_of
 from rag_plugins.constitution.marks import Point, PolicyTrace, Replay
 from rag_plugins.constitution.store import load_trace
 
@@ -17,7 +16,7 @@ def build_router(host: Host) -> APIRouter:
         thread_id: str, user_id: str = "", persona_id: str | None = None, lane: Literal["live", "shadow"] | None = None
     ) -> PolicyTrace:
         scope = host.scope(user_id, persona_id, thread_id)
-        return load_trace(host.records, scope, thread_id, lane or lane_of(host.settings.policy_mode))
+        return load_trace(host.records, scope, thread_id, lane or host.lane(scope))
 
     @router.get("/trace")
     def read_trace(trace: Annotated[PolicyTrace, Depends(trace_of)]) -> PolicyTrace:

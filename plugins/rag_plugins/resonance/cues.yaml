@@ -30,7 +30,7 @@ checkpoints:
     - \b(is|was) (this|that) (any )?(closer|better|clearer|more like)\b
     - \bwh(at|ere) did i (miss|g[eo]t? wrong)\b
   aspect:
-    - \b(which|what|that|this|any) (part|aspect|bit|detail|piece|side|point|of (these|those|them))\b
+    - \b(which|what|that|this|any) ((part|aspect|bit|detail|piece|side|point)s?|of (these|those|them))\b
     - \b(in particular|specifically)\b
   hook:
     - \b(resonate|ring(s)? (true|a bell)|makes? sense|sounds? (right|familiar|like you|good)|feels? (right|true|familiar))\b
@@ -48,7 +48,7 @@ answers:
     - (i'm |i am )?not sure what you
   maybe:
     - maybe|perhaps|possibly|partly|partially|somewhat|kind of|kinda|sort of|sorta|a (little|bit)|in part|more or less
-    - yes and no|(yes|yeah),? but|i guess|(i'm |i am )?not (sure|entirely)|(i )?(don't|dont) know|idk
+    - yes and no|(yes|yeah),? but|i guess|(i'm |i am )?not (sure|entirely)( (about|of) that)?($|[.,!;:])|(i )?(don't|dont) know($|[.,!;:])|idk
   "no":
     - no($|[.,!;:]| (it|that|not|i|way)\b)|nope|nah|not (really|at all|quite|for me|even close)
     - (absolutely|definitely|certainly|of course) not|(it|that) (doesn't|does not|didn't|isn't)|that's (not it|wrong|off)

@@ -46,6 +46,7 @@ function current({ h }, view, post) {
     "section",
     { class: "card stack", "aria-label": "Probe" },
     h("strong", {}, view.shown.text),
+    h("span", { class: "muted small" }, "Did this land?"),
     h("div", { class: "row" }, buttons),
     h("label", { class: "field" }, h("span", {}, "Add a note, or answer in your own words and press Enter"), note),
   );

@@ -63,14 +63,14 @@ class Digest(Frozen):
 
 def build_router(name: str, host: Host, store: Store, reporter: Reporter) -> APIRouter:
     router = APIRouter()
-    own_lane = lane_of(host.settings.policy_mode)
 
     def place_of(thread_id: str, user_id: str = "", persona_id: str | None = None, lane: Lane | None = None) -> Place:
-        return Place(scope=host.scope(user_id, persona_id, thread_id), thread_id=thread_id, lane=lane or own_lane)
+        scope = host.scope(user_id, persona_id, thread_id)
+        return Place(scope=scope, thread_id=thread_id, lane=lane or host.lane(scope))
 
     def digest_lines(days: int, lane: Lane | None) -> list[Line]:
         period = days_until(datetime.now(UTC).date(), days)
-        return [line for day in period for line in reporter.lines(day, lane or own_lane)]
+        return [line for day in period for line in reporter.lines(day, lane or lane_of(host.settings.policy_mode))]
 
     @router.get("/threads/{thread_id}")
     def read_thread(
@@ -79,7 +79,7 @@ def build_router(name: str, host: Host, store: Store, reporter: Reporter) -> API
         """The probe to show, the latest probes, the containers and the thread's scores."""
         containers = store.containers(place)
         responses = [response for container in containers for response in container.responses]
-        visible = place.lane == own_lane == LIVE and host.settings.policy_mode != "off"
+        visible = place.lane == host.lane(place.scope) == LIVE
         state = host.conversation_state(place.scope, place.thread_id, name) if visible else None
         queue = Queue.model_validate(state or {})
         answered = queue.shown is not None and any(response.id == queue.shown.id for response in responses)
@@ -107,7 +107,8 @@ def build_router(name: str, host: Host, store: Store, reporter: Reporter) -> API
     @router.get("/scores")
     def read_scores(user_id: str = "", persona_id: str | None = None, lane: Lane | None = None) -> Scores:
         """Accuracy and clarity over all of a persona's threads."""
-        return Scores.of(store.responses(host.scope(user_id, persona_id), lane or own_lane))
+        scope = host.scope(user_id, persona_id)
+        return Scores.of(store.responses(scope, lane or host.lane(scope)))
 
     @router.get("/digest")
     def read_digest(days: Days = 30, lane: Lane | None = None) -> Digest:

@@ -35,21 +35,19 @@ _QUOTED = re2.compile(r'(?m)`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|^>.*$')
 _INLINE_CODE = re2.compile(r"`[^`\n]*`")
 _QUESTION_END = re2.compile(r"""[?؟][?!]*(?:["”'’*_)\]]*(?:\s|$))|？""")
 _SENTENCE_END = re2.compile(r"""[.!?…]["”'’*_)\]]*\s+|[。！？\n]""")
-_ABBREVIATION = re2.compile(r"(?i)\b(?:e\.g|i\.e|vs|mrs?|ms|dr|st)\.\s+$")
+_ABBREVIATION = re2.compile(r"(?i)\b(?:e\.g|i\.e|vs|mrs?|ms|dr|st)\.")
 _LEADING_MARKUP = re2.compile(r"""^[\s>#*_"“(•-]+""")
 
 
 def last_question(reply: str) -> str | None:
     """The reply's last question outside code, unless it is too long to be a probe."""
     prose = _CODE.sub("\n", reply)[-READ_CHARS:]
-    # Masked at the same length, so that offsets still fit the prose.
-    masked = _INLINE_CODE.sub(lambda code: "x" * len(code.group()), prose)
+    masked = _INLINE_CODE.sub(_masked, prose)
     ends = [match.start() for match in _QUESTION_END.finditer(masked)]
     if not ends:
         return None
-    before = masked[: ends[-1]]
-    starts = [match.end() for match in _SENTENCE_END.finditer(before)]
-    start = next((at for at in reversed(starts) if not _ABBREVIATION.search(before[:at])), 0)
+    before = _ABBREVIATION.sub(_masked, masked[: ends[-1]])
+    start = max((match.end() for match in _SENTENCE_END.finditer(before)), default=0)
     question: str = _LEADING_MARKUP.sub("", prose[start : ends[-1] + 1]).replace("**", "")
     return question if len(question) <= MAX_PROBE_CHARS and any(map(str.isalpha, question)) else None
 
@@ -71,6 +69,11 @@ def is_substantive(message: str) -> bool:
 def answer_in(message: str) -> Answer | None:
     text = _plain(message)
     return next((name for name, cues in _ANSWERS.items() if cues.search(text)), None)
+
+
+def _masked(match: Any) -> str:
+    """Of the same length, so that offsets still fit the original."""
+    return "x" * len(match.group())
 
 
 def _plain(text: str) -> str:
