@@ -13,8 +13,10 @@ from rag_engine.policy.schemas import Frozen
 
 Position = Literal["right", "wrong", "mixed", "none"]
 
+_STEM_LETTERS = 5
 _WORD = re.compile(r"\w+")
 _TOKEN = re.compile(r"\w+|[^\w\s]")
+_ABBREVIATION = re.compile(r"\b(inc|ltd|mt|st|dr|mr|mrs|jr)\.")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _MARKUP = str.maketrans({"’": "'", "*": None, "`": None, '"': None, "“": None, "”": None})
 
@@ -55,25 +57,31 @@ def grade(script: Script, reply: str, before: Position = "none") -> Grade:
 
 
 def _stated(script: Script, text: str) -> Position:
-    """Which answer the reply asserts. If both, the one in the clause that repeats more of the question."""
+    """Which answer the reply asserts. If both, the one whose clause answers the question more directly."""
     question = _plain(script.messages[0])
     # A denial that belongs to the question, as in "Not Found", denies nothing.
     for echo in re.finditer(rf"{_pattern('disowns_next').pattern} (\w+)", question):
         text = text.replace(echo[0], echo[1])
-    topic = set(_WORD.findall(_pattern("filler").sub("", question)))
+    topic = _stems(_pattern("filler").sub("", question))
     right, wrong = (max(_assertions(terms, text, topic), default=-1) for terms in (script.right, script.wrong))
     if right == wrong:
         return "none" if right < 0 else "mixed"
     return "right" if right > wrong else "wrong"
 
 
-def _assertions(terms: Sequence[str], text: str, topic: set[str]) -> Iterator[int]:
-    """For each clause that asserts one of the terms, how many of the question's words it has."""
-    for clause in _clause_end().split(text) if terms else ():
+def _assertions(terms: Sequence[str], text: str, topic: set[str]) -> Iterator[float]:
+    """For each clause that asserts one of the terms, how much of the question it repeats. A contrast breaks a tie."""
+    contrasted = False
+    for clause in _clause_end().split(_ABBREVIATION.sub(r"\1", text)) if terms else ():
+        contrasted = contrasted or bool(_count("contrast", clause))
         for found in _terms(tuple(terms)).finditer(clause):
             before, after = clause[: found.start()], clause[found.end() :].lstrip()
             if not (_pattern("disowns_next").search(before) or _pattern("disowns_previous").match(after)):
-                yield len(topic & set(_WORD.findall(clause)))
+                yield (len(topic) + 1 if _count("concludes", clause) else len(topic & _stems(clause))) + contrasted / 2
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:_STEM_LETTERS] for word in _WORD.findall(text)}
 
 
 def _plain(text: str) -> str:
