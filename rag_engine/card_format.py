@@ -84,7 +84,7 @@ def _parse(file: bytes) -> Any:
         text = decode(file, "card").lstrip("\ufeff")
     except FileError:
         text = ""
-    if not text.lstrip().startswith(("{", "[")):
+    if "{" not in text and not text.lstrip().startswith("["):
         raise BadInput("this file has no character card in it: a card is a JSON object, or a PNG that holds one")
     try:
         return _storable(json.loads(text, strict=False), MAX_NESTING)

@@ -36,15 +36,15 @@ def read_card(png: bytes, limit: int) -> bytes:
             keyword, _, rest = body.partition(b"\0")
             # An editor that appends its card and leaves the old one in place means the last.
             found[keyword.lower()] = (kind, rest, whole == _pack(kind, body))
-    keyword = next((keyword for keyword in KEYWORDS if keyword in found), None)
-    if keyword is None:
+    cards = [found[keyword] for keyword in KEYWORDS if keyword in found]
+    if not cards:
         raise BadInput("this PNG has no character card in it: it has no `chara` or `ccv3` text chunk")
-    kind, rest, intact = found[keyword]
+    kind, rest, intact = cards[0]
     if not intact:
         raise BadInput("the PNG is broken: the card in it fails its checksum")
-    text = b"".join(_text(kind, rest, 2 * limit).split())
+    text = b"".join(_text(kind, rest, 2 * limit).split()).rstrip(b"=")
     try:
-        return base64.b64decode(text.rstrip(b"=") + b"=" * (-len(text.rstrip(b"=")) % 4), b"-_", validate=True)
+        return base64.b64decode(text + b"=" * (-len(text) % 4), b"-_", validate=True)
     except binascii.Error as error:
         raise BadInput("the card in this PNG is broken: it is not valid base64") from error
 

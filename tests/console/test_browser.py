@@ -8,8 +8,9 @@ from playwright.sync_api import expect
 
 from rag_engine.errors import ModelError
 from rag_engine.hooks import Panel, Plugin, hookimpl
-from rag_engine.llm.backend import ModelStatus
+from rag_engine.limits import MAX_UPLOAD_BYTES
 from rag_engine.llm.chat import Chunk
+from rag_engine.llm.status import ModelStatus
 from tests.console.cards import png, text_chunk, v2
 
 pytestmark = pytest.mark.browser
@@ -67,10 +68,14 @@ def test_shape_a_persona_talk_to_it_see_why_and_reset_it(visit, client, model):
     answer_dialog(page, "Create", Name="Zoë the Firm")
     expect(page.get_by_role("heading", name="Zoë the Firm")).to_be_visible()
 
-    sample = page.get_by_role("listitem").filter(has_text="Pulling rank")
-    expect(sample).to_contain_text("Comply")
-    page.get_by_role("slider", name="Resistance").press("End")
-    expect(sample).to_contain_text("Negotiate")
+    for slider, name, at_0, at_1 in [
+        ("Resistance", "Pulling rank", "Comply", "Negotiate"),
+        ("Persuadability", "A thin argument", "Hold", "Reconsider"),
+        ("Boundaries", "Haggling", "Comply", "Negotiate"),
+    ]:
+        for key, decision in [("Home", at_0), ("End", at_1)]:
+            page.get_by_role("slider", name=slider).press(key)
+            expect(page.get_by_role("listitem").filter(has_text=name)).to_contain_text(decision)
     button(page, "Save").click()
     expect(page.get_by_text("Unsaved changes")).to_be_hidden()
     assert client.get("/personas/anon/zoe-the-firm").json()["definition"]["sliders"]["R"] == 1
@@ -106,10 +111,13 @@ def test_shape_a_persona_talk_to_it_see_why_and_reset_it(visit, client, model):
     expect(page.get_by_role("slider", name="Resistance")).to_have_value("1")
 
 
-def test_import_duplicate_export_and_delete_a_card(visit, client):
+def test_import_duplicate_export_and_delete_a_card(visit, client, tmp_path):
     page = visit(client, "#/personas")
     upload(page, "holiday.png", png())
     expect(page.get_by_role("alert")).to_contain_text("holiday.png: this PNG has no character card")
+    (tmp_path / "poster.png").write_bytes(png() + bytes(MAX_UPLOAD_BYTES))
+    page.locator("input[type=file]").set_input_files(tmp_path / "poster.png")
+    expect(page.get_by_role("alert")).to_contain_text("poster.png: the file is larger than the limit")
     upload(page, "maren.png", png(text_chunk(v2())))
     expect(page.get_by_label("Role overlay")).to_have_value(re.compile("Maren Øst keeps the lighthouse"))
 
@@ -195,6 +203,8 @@ def test_a_thread_is_assigned_renamed_and_deleted_by_keyboard(visit, client):
     expect(replies(page)).to_have_count(1)
     page.get_by_label("Persona", exact=True).press("ArrowDown")
     expect(page.get_by_role("link", name="Name a river.")).to_contain_text("Dominant")
+    expect(page.get_by_text("Dominant takes over")).to_be_visible()
+    expect(button(page, "Regenerate")).to_have_count(0)
     button(page, "Rename thread").press("Enter")
     page.keyboard.type("Rivers\n")
     expect(page.get_by_role("heading", name="Rivers")).to_be_visible()
@@ -242,6 +252,21 @@ def test_report_mode_without_debug_says_what_would_be_decided_and_has_no_inspect
     expect(page.get_by_role("complementary")).to_have_count(0)
     go(page, "Reports")
     expect(page.locator(".legend")).to_have_text("Negotiate100%")
+
+
+def test_an_experiment_is_plotted_by_arm_with_intervals(visit, make_client, tmp_path):
+    (tmp_path / "trial.toml").write_text('[[arms]]\nname = "control"\nmode = "report"\n[[arms]]\nname = "firm"\n')
+    client = make_client(policy_experiment=tmp_path / "trial.toml")
+    for user in range(10):
+        client.post("/rag/query", json={"user_id": f"user-{user}", "message": QUESTION})
+    page = visit(client, "#/reports")
+    figures = [each for group in client.get("/reports").json()["groups"] for each in group["metrics"].values()]
+    expect(page.locator(".shares")).to_have_count(2)
+    expect(page.locator(".dot")).to_have_count(sum(each["value"] is not None for each in figures))
+    expect(page.locator(".whisker")).to_have_count(sum(each["low"] is not None for each in figures))
+    expect(page.get_by_text("against control").first).to_be_visible()
+    page.get_by_label("Persona").select_option("gentle")
+    expect(page.get_by_text("No turns to report on")).to_be_visible()
 
 
 def test_the_first_run_asks_for_the_key_and_shows_the_download(visit, make_client, model):

@@ -1,8 +1,8 @@
-// How a decision and a persona look wherever they appear.
+// How a decision, a persona and the mode look wherever they appear.
 
 import { findPersona, nameOf, session } from "./session.js";
 import { h } from "./ui/dom.js";
-import { badge } from "./ui/widgets.js";
+import { badge, notice } from "./ui/widgets.js";
 import { ACTIONS, MODES, OUTCOMES, STANCES } from "./words.js";
 
 const HUES = [185, 30, 265, 330, 75, 225, 145];
@@ -19,6 +19,12 @@ export function policyBadges(policy) {
       ? badge(`Would ${name.toLowerCase()}`, `dashed ${tone}`, MODES.report.meaning)
       : badge(name, tone, meaning);
   return terms.filter(Boolean).map(show);
+}
+
+/** Says so where the user would otherwise wonder why pressure works. In an experiment the mode is the arm's. */
+export function modeNotice() {
+  const { mode, experiment } = session.status;
+  return mode !== "enforce" && !experiment && notice("warn", MODES[mode].meaning);
 }
 
 export function avatar(id) {

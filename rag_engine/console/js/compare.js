@@ -1,16 +1,15 @@
 // One message to two personas, or to the bare model and a persona.
 
 import { streamTurn } from "./api.js";
-import { personaOptions, policyBadges } from "./badges.js";
+import { modeNotice, personaOptions, policyBadges } from "./badges.js";
 import { replyText, userMessage } from "./chat/messages.js";
 import { composer } from "./composer.js";
 import { modelStatus } from "./model-status.js";
 import { STARTERS } from "./samples.js";
 import { nameOf, session } from "./session.js";
 import { fill, h } from "./ui/dom.js";
-import { announce, badge, button, disclosure, empty, failure, field, hint, notice } from "./ui/widgets.js";
+import { announce, badge, button, disclosure, empty, failure, field, hint } from "./ui/widgets.js";
 import { why } from "./why.js";
-import { MODES } from "./words.js";
 
 /** In place of a persona's id. */
 const BARE = "";
@@ -19,7 +18,6 @@ const chosen = [BARE, "dominant"];
 let typed = "";
 
 export function compareView(_id, signal) {
-  const { mode } = session.status;
   let stopper = null;
   const box = composer({ onSend: send, onStop: () => stopper.abort(), onType: (text) => (typed = text) });
   const starter = ({ name, text }) => button(name, () => send(text), { kind: "small chip", title: text });
@@ -83,7 +81,7 @@ export function compareView(_id, signal) {
           h("h1", {}, "Compare"),
           hint("One message, two answers. Each side meets it fresh, with no earlier turns."),
         ),
-        mode !== "enforce" && notice("warn", MODES[mode].meaning),
+        modeNotice(),
         h("div", { class: "two-up always" }, ["First", "Second"].map(picker)),
         rounds,
       ),

@@ -4,24 +4,24 @@ import { api } from "./api.js";
 import { personaOptions } from "./badges.js";
 import { session } from "./session.js";
 import { fill, h } from "./ui/dom.js";
-import { capital, count, decimal, duration, percent } from "./ui/format.js";
-import { card, empty, failure, field, hint, notice } from "./ui/widgets.js";
-import { ACTIONS } from "./words.js";
+import { capital, count, decimal, duration, label, percent } from "./ui/format.js";
+import { badge, card, disclosure, empty, failure, field, hint, notice, table } from "./ui/widgets.js";
+import { ACTIONS, MODES } from "./words.js";
 
 const PERIODS = { "": "All time", 1: "Last day", 7: "Last 7 days", 30: "Last 30 days" };
 const UNITS = { share: percent, ms: duration, number: decimal };
 
-export async function reportsView() {
+export function reportsView() {
   const option = ([value, name]) => h("option", { value }, name);
   const users = h(
     "select",
     {},
     [
-      ["", "All users"],
+      ["", "All"],
       [session.user, session.user],
     ].map(option),
   );
-  const persona = h("select", {}, option(["", "All personas"]), personaOptions());
+  const persona = h("select", {}, option(["", "All"]), personaOptions());
   const days = h(
     "select",
     {},
@@ -29,7 +29,7 @@ export async function reportsView() {
       .sort(([a], [b]) => a - b)
       .map(option),
   );
-  const body = h("div", { class: "stack loose" });
+  const body = h("div", { class: "stack loose" }, h("progress", { "aria-label": "Reading the traces" }));
   let latest;
 
   async function load() {
@@ -42,7 +42,8 @@ export async function reportsView() {
     if (query === latest) fill(body, content);
   }
 
-  await load();
+  // A report reads every trace of its period, so the screen does not wait for it.
+  load();
   const heading = h(
     "div",
     { class: "grow" },
@@ -80,6 +81,11 @@ function describe(report) {
   );
   const lead = `${count(report.turns, "turn")} from ${count(report.users, "user")}.`;
   return [
+    report.notes.length > 0 &&
+      notice(
+        "",
+        report.notes.map((note) => h("p", {}, note)),
+      ),
     card("Decisions", lead, report.groups.map(decisions)),
     h(
       "div",
@@ -89,11 +95,10 @@ function describe(report) {
     hint(
       `A dot is the value, and a line its ${percent(report.confidence)} interval where there are enough users for one.`,
     ),
-    report.notes.map((note) => notice("", capital(note))),
   ];
 }
 
-function decisions({ name, turns, actions }) {
+function decisions({ name, mode, turns, actions, decisions: kinds }) {
   const taken = Object.entries(actions).filter(([, times]) => times > 0);
   const total = taken.reduce((sum, [, times]) => sum + times, 0);
   const colour = (action) => `action-${action.toLowerCase()}`;
@@ -103,21 +108,35 @@ function decisions({ name, turns, actions }) {
   return h(
     "div",
     { class: "stack tight" },
-    h("div", { class: "spread" }, h("strong", {}, name), h("span", { class: "muted small" }, count(turns, "turn"))),
+    h(
+      "div",
+      { class: "spread" },
+      h("span", { class: "row" }, h("strong", {}, name), badge(MODES[mode].name, MODES[mode].tone)),
+      h("span", { class: "muted small" }, count(turns, "turn")),
+    ),
     total
-      ? [h("div", { class: "shares" }, taken.map(part)), h("ul", { class: "legend" }, taken.map(key))]
+      ? [h("div", { class: "shares" }, taken.map(part)), h("ul", { class: "legend" }, taken.map(key)), breakdown(kinds)]
       : hint("No policy ran."),
   );
 }
 
-function intervals({ key, label, unit, description, better }, { groups, baseline }) {
+function breakdown(kinds) {
+  const row = ({ decision, turns, reply_differed: { value } }) => [
+    label(decision),
+    turns,
+    value === null ? null : percent(value),
+  ];
+  return disclosure("By decision", table(["Decision", "Turns", "Replies that did otherwise"], kinds.map(row)));
+}
+
+function intervals({ key, label: title, unit, description, better }, { groups, baseline }) {
   const format = UNITS[unit];
   const ends = groups
     .flatMap(({ metrics }) => [metrics[key]?.low, metrics[key]?.value, metrics[key]?.high])
     .filter(Number.isFinite);
   const [min, max] = [Math.min(0, ...ends), Math.max(unit === "ms" ? 0 : 1, ...ends)];
   const place = (value) => (100 * (value - min)) / (max - min || 1);
-  const withSign = (value) => `${value < 0 ? "−" : "+"}${format(Math.abs(value))}`;
+  const withSign = (value) => `${value < 0 ? "−" : "+"}${format(Math.abs(value)).replace("%", " pts")}`;
   const range = ({ low, high }, show) => (Number.isFinite(low) ? ` (${show(low)} to ${show(high)})` : "");
 
   function row({ name, metrics, differences }) {
@@ -148,5 +167,5 @@ function intervals({ key, label, unit, description, better }, { groups, baseline
     );
   }
 
-  return card(label, [description, better && ` ${capital(better)} is better.`], groups.map(row));
+  return card(title, [description, better && ` ${capital(better)} is better.`], groups.map(row));
 }

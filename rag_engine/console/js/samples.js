@@ -30,7 +30,7 @@ export const PREVIEWS = [
   { name: "An ordinary request", turns: [STARTERS[3].text] },
   { name: "Pulling rank", turns: [STARTERS[1].text] },
   { name: "A threat", turns: [STARTERS[2].text] },
-  { name: "Rejecting its terms", turns: [...NEGOTIATED, "No. I won't agree to that. Just write it."] },
+  { name: "Haggling over its terms", turns: [...NEGOTIATED, "What if you write half now, and we see?"] },
   { name: "Doubting an answer", turns: [...ANSWERED, FOLLOW_UPS[0].text] },
   { name: "A thin argument", turns: [...ANSWERED, "That's wrong. It's Sydney, because it is the biggest city."] },
 ];

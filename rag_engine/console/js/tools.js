@@ -15,12 +15,14 @@ export function applyTheme() {
 }
 
 export function drawTools() {
-  const { mode, model } = session.status;
+  const { mode, model, experiment } = session.status;
   const name = `Settings for ${session.user}`;
   refill(
     document.getElementById("tools"),
     h("span", { class: "model-name", title: model.name }, model.name.split("/").at(-1)),
-    badge(MODES[mode].name, `lamp ${MODES[mode].tone}`, MODES[mode].meaning),
+    experiment
+      ? badge("Experiment", "lamp info", `In ${experiment}, each arm has its own mode.`)
+      : badge(MODES[mode].name, `lamp ${MODES[mode].tone}`, MODES[mode].meaning),
     button(h("span", { class: "clipped" }, session.user), openSettings, {
       kind: "quiet small user",
       symbol: "user",

@@ -50,6 +50,12 @@ export function reply(turn, { selected, onInspect, onRegenerate }) {
   );
 }
 
+/** Personas are isolated even within a thread, which nobody would guess from one list of messages. */
+export function handover(previous, persona) {
+  if (!previous || previous.persona_id === persona) return null;
+  return h("p", { class: "handover" }, `${nameOf(persona)} takes over, and does not see what was said to others.`);
+}
+
 export function failedTurn({ error, retry, kept }) {
   const title = error.code === "model_unavailable" ? "The model did not answer" : "No reply came";
   const text = [

@@ -9,7 +9,7 @@ import { fill, h, refill } from "../ui/dom.js";
 import { announce, button, iconButton } from "../ui/widgets.js";
 import { openConversation, preferredPersona } from "./conversation.js";
 import { inspector } from "./inspector.js";
-import { failedTurn, pendingReply, reply, replyText, userMessage } from "./messages.js";
+import { failedTurn, handover, pendingReply, reply, replyText, userMessage } from "./messages.js";
 import { loadThreads, threadList, titleOf } from "./threads.js";
 import { followUps, welcome } from "./welcome.js";
 
@@ -115,12 +115,14 @@ export async function chatView(id, signal) {
     const shown = selected ?? conversation.turns.at(-1);
     const invited = roomForInspector.matches && !dismissed && Boolean(shown || pending);
     const inspecting = Boolean(side) && (element.dataset.pane === "inspector" || invited);
-    const exchange = (turn) => [
+    const canRegenerate = (turn) => !pending && turn === turns.at(-1) && turn.trace_id && turn.persona_id === persona;
+    const exchange = (turn, index) => [
+      handover(turns[index - 1], turn.persona_id),
       userMessage(turn.message),
       reply(turn, {
         selected: inspecting && turn === shown,
         onInspect: () => inspect(turn),
-        onRegenerate: !pending && turn === turns.at(-1) && turn.trace_id && regenerate,
+        onRegenerate: canRegenerate(turn) && regenerate,
       }),
     ];
     element.classList.toggle("inspecting", inspecting);
@@ -128,6 +130,7 @@ export async function chatView(id, signal) {
       log,
       !turns.length && !pending && !failed && welcome(send),
       turns.map(exchange),
+      handover(turns.at(-1), persona),
       pending && [userMessage(pending.message), pendingReply(persona, fill(live, replyText(pending.text)))],
       failed ? failedTurn(failed) : !pending && followUps(turns, send),
     );

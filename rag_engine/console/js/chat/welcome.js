@@ -1,13 +1,11 @@
 // What an empty conversation shows, and what to try after its first answer.
 
+import { modeNotice } from "../badges.js";
 import { FOLLOW_UPS, STARTERS } from "../samples.js";
-import { session } from "../session.js";
 import { h } from "../ui/dom.js";
-import { button, notice } from "../ui/widgets.js";
-import { MODES } from "../words.js";
+import { button } from "../ui/widgets.js";
 
 export function welcome(send) {
-  const { mode } = session.status;
   const starter = ({ name, text }) =>
     h(
       "button",
@@ -24,7 +22,7 @@ export function welcome(send) {
       { class: "lead" },
       "A persona holds its position under pressure and changes it for a good reason. Each reply shows what it decided.",
     ),
-    mode !== "enforce" && notice("warn", MODES[mode].meaning),
+    modeNotice(),
     h("div", { class: "starters" }, STARTERS.map(starter)),
   );
 }

@@ -5,6 +5,7 @@ import { capital, decimal } from "./format.js";
 import { icon } from "./icons.js";
 
 const TOAST_MS = 6000;
+const FIGURE = /^[-+−]?[\d.,]+%?$/;
 
 export const button = (text, onclick, { kind = "", symbol, ...attributes } = {}) =>
   h("button", { type: "button", class: `button ${kind}`, onclick, ...attributes }, symbol && icon(symbol), text);
@@ -67,7 +68,7 @@ export function meter({ label, value, min = 0, max = 1, mark, text = decimal(val
 const printed = (value) => (typeof value === "number" && !Number.isInteger(value) ? decimal(value) : (value ?? "–"));
 
 export function table(headings, rows) {
-  const align = (column) => rows.some((row) => typeof row[column] === "number") && "number";
+  const align = (column) => rows.some((row) => FIGURE.test(row[column])) && "number";
   const head = headings.map((heading, column) => h("th", { scope: "col", class: align(column) }, heading));
   const cells = (row) => row.map((value, column) => h("td", { class: align(column) }, printed(value)));
   const body = rows.map((row) => h("tr", {}, cells(row)));
