@@ -1,6 +1,7 @@
 """Cuts a document into passages that are small enough for one vector to stand for."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 CHUNK_CHARS = 600
@@ -17,6 +18,8 @@ _SENTENCE_END = re.compile(r"""[.!?…]["'”’)]?\s|[。！？]""")
 
 def chunks(text: str) -> Iterator[str]:
     """Paragraph by paragraph, each under the Markdown headings that it belongs to."""
+    # The same words give the same passages, whether they were typed on macOS or copied from a web page.
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\ufeff", "")
     for heading, paragraphs in _sections(text):
         pending = ""
         pieces: list[str] = []
@@ -50,7 +53,7 @@ def _blocks(text: str) -> Iterator[tuple[int, str]]:
     """Headings with their level, and paragraphs with 0. A block of code is one paragraph."""
     lines: list[str] = []
     in_code = False
-    for line in map(str.rstrip, [*text.replace("\ufeff", "").splitlines(), ""]):
+    for line in map(str.rstrip, [*text.splitlines(), ""]):
         in_code ^= bool(_FENCE.match(line))
         heading = None if in_code or len(line) > HEADING_CHARS else _HEADING.fullmatch(line)
         if not in_code and len(lines) == 1 and len(lines[0]) <= HEADING_CHARS and _UNDERLINE.fullmatch(line):

@@ -45,9 +45,10 @@ def restyled(card_text: str, wishes: dict[str, str]) -> str:
 
 def _signal(text: str) -> Signal:
     """Blame outweighs praise: "thanks, but that is wrong" is a complaint."""
-    turned, direct = _verdict_matchers()
-    found, rest = turned.take(text)
-    found += direct.names(rest.strip())
+    found = []
+    for matcher in _verdict_matchers():
+        names, text = matcher.take(text.strip())
+        found += names
     return "negative" if "negative" in found else "positive" if "positive" in found else "neutral"
 
 
@@ -65,7 +66,8 @@ def _wishes(text: str) -> dict[str, str]:
 
 
 @cache
-def _verdict_matchers() -> tuple[Matcher, Matcher]:
+def _verdict_matchers() -> tuple[Matcher, ...]:
+    """In the order they read: each cuts out what it has understood."""
     words = data("feedback")["verdict"]
     negation = f"(?:{'|'.join(words['negations'])}) (?:(?:{'|'.join(words['between'])}) )*"
     turned = {
@@ -73,7 +75,7 @@ def _verdict_matchers() -> tuple[Matcher, Matcher]:
         "positive": [f"{negation}(?:{'|'.join(words['blame'])})"],
     }
     direct = {"positive": words["praise"] + words["positive"], "negative": words["blame"] + words["negative"]}
-    return Matcher(turned), Matcher(direct)
+    return Matcher(data("feedback")["idioms"]), Matcher(turned), Matcher(direct)
 
 
 @cache

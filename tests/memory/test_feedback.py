@@ -84,6 +84,7 @@ def test_each_status_and_wishes_that_replace_only_their_own_kind(client, model):
                 "That was helpful",
                 "THAT’S RIGHT",
                 "not bad at all",
+                "couldn't be better",
                 "👍",
                 "Yes, exactly what I needed",
                 "you weren't wrong",
@@ -93,6 +94,8 @@ def test_each_status_and_wishes_that_replace_only_their_own_kind(client, model):
             "negative",
             [
                 "not helpful",
+                "that's not how it works",
+                "you forgot my name",
                 "Thanks, but that's wrong",
                 "I don't think that's right",
                 "didnt work",
@@ -103,7 +106,14 @@ def test_each_status_and_wishes_that_replace_only_their_own_kind(client, model):
         ),
         (
             "neutral",
-            ["ok", "What time is it right now?", "no lists", "tag this as wrong answers", "I would like a table"],
+            [
+                "ok",
+                "Good morning",
+                "What time is it right now?",
+                "no lists",
+                "tag this as wrong answers",
+                "I would like a table",
+            ],
         ),
     ],
 )
