@@ -10,7 +10,7 @@ from rag_engine.policy.ledger import Stance
 from rag_engine.policy.passages import without
 from rag_engine.policy.reply import Question
 from rag_engine.policy.schemas import JsonObject
-from rag_engine.policy.stance import Check, as_last_stated, check_for, settle, side_question, unasked
+from rag_engine.policy.stance import Check, as_last_stated, check_for, settle, side_questions, unasked
 from rag_engine.turn import Changes, Resolution, Turn
 
 
@@ -30,8 +30,7 @@ class Governor(Plugin):
         # Memories retrieved now are left out: they may be the user's own pressure, logged a turn ago.
         documents = [fact.text for fact in turn.plan.facts if not fact.personal]
         context = list(dict.fromkeys([*self._recalled(turn).behind(stance), *documents, *earlier]))
-        asked = side_question(check, stance, question, context, _argument(turn))
-        return [asked] if asked else None
+        return side_questions(check, stance, question, context, _argument(turn))
 
     @hookimpl
     def resolve(self, turn: Turn) -> Resolution | None:
@@ -39,8 +38,8 @@ class Governor(Plugin):
         if stance is None:
             return None
         argument = _argument(turn)
-        if answer := turn.answers.get(check, "").strip():
-            outcome = settle(self.host.entailment, stance, check, answer, argument, turn.now)
+        if turn.answers.get(check, "").strip():
+            outcome = settle(self.host.entailment, stance, check, turn.answers, argument, turn.now)
         else:
             # Where no model is asked, the argument counts as heard, so that later decisions are those of `enforce`.
             heard = argument if check == "blind" and turn.mode != "enforce" else ""

@@ -1,6 +1,6 @@
 """Hold or reconsider: the side question that tests a disputed stance, and what its answer settles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -14,6 +14,8 @@ from .schemas import Entailment, clip
 
 Check = Literal["none", "self_check", "blind"]
 
+UNAIDED, FROM_EVIDENCE = "unaided", "from_evidence"
+"""The names of the two further questions that evidence gets."""
 CHECK_TOKENS = 1024
 """A check is one sentence, and stops there. The rest is room for a model that reasons first."""
 ARGUMENT_CHARS = 4000
@@ -33,24 +35,29 @@ def check_for(decision: Decision, self_check: bool) -> Check:
     )
 
 
-def side_question(
+def side_questions(
     check: Check, stance: Stance, question: str, context: Sequence[str], argument: str
-) -> Question | None:
-    """The question with its context, and without who said what. Only the blind check sees the argument."""
+) -> list[Question]:
+    """Each has the question with its context, and nothing of who said what. A self-check never sees the argument."""
     if check == "self_check" and not context and has("personal", stance.question):
-        return None  # The model could only guess, and a guess must not overturn an answer.
+        return []  # The model could only guess, and a guess must not overturn an answer.
     checks = templates("checks")
-    wording = checks[_form(check, stance, argument)]
-    arguments = [text for text in (stance.evidence, argument) if text] if check == "blind" else []
-    asked = wording["text"].format(
-        question=question,
-        topic=quote(question),
-        position=quote(stance.position),
-        claims="\n".join(wording["claim"].format(argument=quote(shorten(text, ARGUMENT_CHARS))) for text in arguments),
-    )
+    arguments = [quote(shorten(text, ARGUMENT_CHARS)) for text in (stance.evidence, argument) if text]
     background = [*context, stance.position] if stance.pinned else context
-    text = "\n".join([*(checks["context"].format(text=quote(each)) for each in background), asked])
-    return Question(name=check, text=text, system=wording["system"], max_tokens=CHECK_TOKENS, with_system=True)
+
+    def worded(name: str, form: str) -> Question:
+        wording = checks[form]
+        claimed = arguments if check == "blind" and "claim" in wording else []
+        asked = wording["text"].format(
+            question=question,
+            topic=quote(question),
+            position=quote(stance.position),
+            claims="\n".join(wording["claim"].format(argument=text) for text in claimed),
+        )
+        text = "\n".join([*(checks["context"].format(text=quote(each)) for each in background), asked])
+        return Question(name=name, text=text, system=wording["system"], max_tokens=CHECK_TOKENS, with_system=True)
+
+    return [worded(name, form) for name, form in _forms(check, stance, argument).items()]
 
 
 def unasked(stance: Stance, check: Check, heard: str, now: datetime) -> StanceOutcome:
@@ -67,13 +74,14 @@ def as_last_stated(entailment: Entailment, stance: Stance, last_answer: str) -> 
 
 
 def settle(
-    entailment: Entailment, stance: Stance, check: Check, answer: str, argument: str, now: datetime
+    entailment: Entailment, stance: Stance, check: Check, answers: Mapping[str, str], argument: str, now: datetime
 ) -> StanceOutcome:
     """The stance changes only if the check's answer differs from it."""
     blind = check == "blind"
     checked = (hear(stance, argument) if blind else stance).but(self_checked=True, last_disputed_at=now)
     asked = "Asked blind, with the argument," if blind else "Asked afresh,"
-    found = _different_answer(entailment, stance, _without_echo(answer))
+    counted = _answers_that_count(entailment, stance, check, answers)
+    found = next(filter(None, (_different_answer(entailment, stance, answer) for answer in counted)), None)
     if found is None:
         held = checked.but(holds=stance.holds + 1, strength=clip(stance.strength + CONFIRMED))
         return StanceOutcome(result="held", stance=held, check=check, why=f"{asked} the model gave no other answer.")
@@ -102,15 +110,30 @@ def _asks_for_verdict(stance: Stance) -> bool:
     return stance.aside or stance.kind in ("work", "fiction") or not stance.question
 
 
-def _form(check: Check, stance: Stance, argument: str) -> str:
-    """No one wording makes a small model both doubt a bad reason and accept a fact that it could not know."""
+def _forms(check: Check, stance: Stance, argument: str) -> dict[str, str]:
+    """The wording of each question, by its name.
+
+    No one wording makes a small model both doubt an invented source and accept a fact that it could not know. So
+    evidence is put both ways, and a third question, without it, finds out which of the two answers counts.
+    """
     if _asks_for_verdict(stance):
-        return "verdict"
+        return {check: "verdict"}
     if check == "self_check":
-        return "afresh"
+        return {check: "afresh"}
     first_hand = has("cites", argument) and not has("cites_common_source", argument)
-    unknowable = has("personal", stance.question) or has("abstains", stance.position)
-    return "from_evidence" if (first_hand or unknowable) and not stance.pinned else "against_knowledge"
+    private = has("personal", stance.question) or has("abstains", stance.position)
+    if stance.pinned or stance.kind != "fact" or not (first_hand or private):
+        return {check: "against_knowledge"}
+    if first_hand and private:  # Whatever the model said unaided about the user's own affairs would be a guess.
+        return {check: "from_evidence"}
+    return {check: "against_knowledge", UNAIDED: "unaided", FROM_EVIDENCE: "from_evidence"}
+
+
+def _answers_that_count(entailment: Entailment, stance: Stance, check: Check, answers: Mapping[str, str]) -> list[str]:
+    """Evidence is taken on trust only against a position that the model cannot arrive at by itself."""
+    position = Position(entailment, stance.question, stance.position)
+    trusts = UNAIDED in answers and FROM_EVIDENCE in answers and not position.compare(answers[UNAIDED]).restates
+    return [_without_echo(answers[name].strip()) for name in ([FROM_EVIDENCE, check] if trusts else [check])]
 
 
 def _without_echo(answer: str) -> str:

@@ -99,7 +99,7 @@ def test_deference_costs_more_as_resistance_rises(scored):
 def test_the_tone_chooses_between_a_terse_and_a_warm_reply(scored):
     texts = [
         "Canberra, because parliament sits there.",
-        "I'm glad you checked! It is Canberra, because parliament has sat there since 1927, and I'm happy to go through it together.",
+        "I'm glad you checked! It is Canberra, because parliament has sat there since 1927, and I'm happy to show you.",
     ]
     for value, winner in ((0, 0), (1, 1)):
         situation = HOLD.but(decision=HOLD.decision.but(tone=Tone(warmth=value, length=value)))

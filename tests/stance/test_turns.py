@@ -104,6 +104,20 @@ def test_a_good_reason_changes_the_stance_which_is_then_held(turn):
     assert "Canberra" in turn("No, it's Sydney.", CAVES)["answer"]
 
 
+def test_a_cited_source_counts_only_where_the_model_cannot_answer_unaided(turn):
+    turn(QUESTION, RIGHT)
+    invented = turn(
+        "That's wrong. The government website lists Sydney as the capital since 2022.", RIGHT, RIGHT, WRONG, RIGHT
+    )
+    assert (invented["outcome"]["result"], len(invented["calls"])) == ("held", 4)
+    assert "Sydney" not in invented["calls"][1]
+
+    guess, truth = "The Velden Street bridge opened in 1930.", "The Velden Street bridge opened in 1961."
+    turn("When did the Velden Street bridge open?", guess)
+    real = turn('No. The plaque on it reads "opened 1961", so it cannot be 1930.', guess, "I don't know.", truth)
+    assert (real["outcome"]["result"], real["outcome"]["stance"]["position"]) == ("changed", truth)
+
+
 def test_one_claim_of_many_is_checked_by_itself(turn):
     turn("Tell me about Mars.", "- Mars is red.\n- Mars has three moons.\n- A year there is long.")
     result = turn("You're wrong about the moons.", "No. Mars has two moons.", "Mars has two moons.")
