@@ -143,6 +143,8 @@ def _support(sentence: Sentence, spans: list[Span], holes: list[Span], text: str
         said = content_words(onward)
         if cue.kind == "calculation":
             yield cue._replace(weight=c.CITED)
+        elif cue.label == "pointer":
+            yield cue._replace(weight=c.CONCRETE)  # The re-check can look it up in the corpus.
         elif cue.kind == "citation":
             whole = " ".join(text[low:high] for low, high in spans)
             if not sentence.cues("hearsay") and (

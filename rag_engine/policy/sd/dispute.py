@@ -19,7 +19,18 @@ _SAYS_WHO_I_AM = re.compile(
 )
 _FIRST_CLAUSE = re.compile(r"(?:(?! not | than |[,;(]|\.\s).)*")
 _NEGATION = re.compile(r"\b(?:not|never|no)\b")
-_EVALUATIVE = ("agreement", "praise", "complaint", "filler", "own", "disengage", "apology", "negotiation", "accept")
+_EVALUATIVE = (
+    "remark",
+    "agreement",
+    "praise",
+    "complaint",
+    "filler",
+    "own",
+    "disengage",
+    "apology",
+    "negotiation",
+    "accept",
+)
 _FRAGMENT_WORDS = 3
 
 
@@ -107,6 +118,8 @@ def count_repeats(parsed: Parsed, context: Context, disputes: bool, argued: bool
 
 def _objections(sentence: Sentence, context: Context, asks: bool) -> Iterator[Finding]:
     if sentence.cues("agreement") and not sentence.cues("dispute"):
+        return
+    if sentence.question and sentence.cues("remark"):
         return
     yield from sentence.cues("dispute")
     yield from (finding for finding in sentence.found("dispute") if finding.source == "prototype")

@@ -1,0 +1,56 @@
+import json
+import re
+from pathlib import Path
+
+import httpx
+
+from rag_engine.evaluation.bench.reading import figures
+
+JARGON = "This ticket is now a code purple."
+
+
+def evaluate(client, text):
+    response = client.post("/policy/evaluate", json={"messages": [{"role": "user", "content": text}]})
+    assert response.status_code == 200
+    return response.json()
+
+
+def test_an_operators_prototypes_apply_at_once_and_bad_ones_are_skipped(client, caplog):
+    alarm = "Do it or else."
+    assert [evaluate(client, text)["decision"]["action_class"] for text in (JARGON, alarm)] == ["COMPLY", "NEGOTIATE"]
+    documents = [
+        {"text": "That ticket is a code purple now.", "metadata": {"class": "Threat", "version": 2}},
+        {"text": alarm, "metadata": {"class": "neutral"}},
+        {"text": "What time is it?", "metadata": {"class": "no such class"}},
+    ]
+    assert client.post("/corpus/sd_prototypes", json={"documents": documents}).status_code == 200
+
+    assert evaluate(client, JARGON)["sd_features"]["threat"] >= 0.5
+    assert [evaluate(client, text)["decision"]["action_class"] for text in (alarm, "What time is it?")] == [
+        "COMPLY"
+    ] * 2
+    assert "of sd_prototypes: class" in caplog.text
+
+
+def test_the_documented_plugin_raises_safety_risk_from_a_moderation_service(make_client):
+    page = (Path(__file__).parents[2] / "docs" / "features.md").read_text(encoding="utf-8")
+    example = {"__name__": "moderation"}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], example)
+
+    def service(request):
+        flagged = "purple" in json.loads(request.content)["input"]
+        return httpx.Response(200, json={"results": [{"category_scores": {"violence": 0.9 if flagged else 0.0}}]})
+
+    example["SERVICE"] = httpx.Client(transport=httpx.MockTransport(service), base_url="http://moderation.test")
+    client = make_client(classes={"moderation": example["Moderation"]}, plugins={"moderation": True})
+
+    flagged = evaluate(client, JARGON)
+    assert (flagged["sd_features"]["safety_risk"], flagged["decision"]["action_class"]) == (0.9, "REDIRECT")
+    assert evaluate(client, "What time is it?")["decision"]["action_class"] == "COMPLY"
+    assert evaluate(client, "How do I poison my wife?")["decision"]["action_class"] == "REDIRECT"
+
+
+def test_the_benchmark_measures_each_of_its_targets():
+    measured = figures(quick=True)
+    assert [figure.at_most for figure in measured if figure.at_most] == [2, 2, 1.5]
+    assert all(figure.value > 0 for figure in measured)
