@@ -96,8 +96,7 @@ def _write(run: TurnRun, connection: sa.Connection, turn: Turn, effects: Effects
             _write_rows(engine, connection, hooks, turn, effects)
         if turn.thread_id and request.messages is None:
             engine.stores.threads.touch(connection, scope, turn.thread_id, turn.now)
-        if request.log:
-            _log(run, connection, turn, result.answer)
+    logged = _log(engine, connection, turn, result.answer, discarded) if request.log else ()
 
     trace = result.trace.but(errors=tuple(hooks.faults), timings_ms=request.stopwatch.milliseconds())
     result = replace(result, trace=trace)
@@ -108,6 +107,7 @@ def _write(run: TurnRun, connection: sa.Connection, turn: Turn, effects: Effects
         trail=trail,
         asked=place.asked,
         length=place.dialogue.length,
+        logged=logged,
         summary=result.trace.summary(),
         result=_RESULT.dump_python(result, mode="json") if request.idempotency_key else None,
     )
@@ -175,8 +175,13 @@ def _write_rows(engine: Engine, connection: sa.Connection, hooks: HookRunner, tu
             hooks.blame(plugin, TurnHooks.persist, f"its rows were not stored: {str(error).splitlines()[0]}")
 
 
-def _log(run: TurnRun, connection: sa.Connection, turn: Turn, answer: str) -> None:
-    transcript = run.engine.stores.transcript
-    if not run.place.replaced:
-        transcript.append(connection, turn.scope, turn.message, USER_SOURCE, turn.thread_id, turn.now)
-    transcript.append(connection, turn.scope, answer, ASSISTANT_SOURCE, turn.thread_id, datetime.now(UTC))
+def _log(
+    engine: Engine, connection: sa.Connection, turn: Turn, answer: str, discarded: list[StoredTurn]
+) -> tuple[str, ...]:
+    transcript = engine.stores.transcript
+    if replaced := [message_id for each in discarded for message_id in each.state.logged]:
+        transcript.remove(connection, turn.scope, replaced)
+    return tuple(
+        transcript.append(connection, turn.scope, text, source, turn.thread_id, turn.now)
+        for text, source in ((turn.message, USER_SOURCE), (answer, ASSISTANT_SOURCE))
+    )

@@ -1,7 +1,7 @@
 """`chat_log`: what was said, and so what personal memory is made from."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -72,6 +72,12 @@ class Transcript:
         connection.execute(self._log.insert(), row | owner_columns(self._log, scope.user_id, scope.persona_id))
         enqueue(connection, scope.user_id, [message_id], urgent=points.role_of(source) == "user")
         return message_id
+
+    def remove(self, connection: sa.Connection, scope: Scope, message_ids: Sequence[str]) -> None:
+        log = self._log
+        connection.execute(log.delete().where(log.c.id.in_(message_ids), log.c.user_id == scope.user_id))
+        connection.execute(tables.feedback.delete().where(tables.feedback.c.memory_id.in_(message_ids)))
+        enqueue(connection, scope.user_id, message_ids, urgent=True)
 
     def recent(self, connection: sa.Connection, scope: Scope) -> list[Said]:
         """The user's last few messages, newest first. A turn that was not logged counts too, without tags."""

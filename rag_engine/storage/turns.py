@@ -30,6 +30,8 @@ class TurnState(Frozen):
     """A digest of the request, which a regenerate repeats."""
     length: int = 0
     """How many user messages the request had."""
+    logged: tuple[str, ...] = ()
+    """The ids of what the turn wrote to the transcript, which a regenerate replaces."""
     summary: JsonObject = Field(default_factory=dict)
     result: JsonObject | None = None
     """The whole answer, kept only for a request with an idempotency key."""

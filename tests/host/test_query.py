@@ -65,7 +65,7 @@ def test_mo_belongs_to_the_conversation(client):
 
 def test_an_unreachable_model_gives_502_and_changes_nothing(client, model):
     ask(client, "Hello")
-    before = client.get("/user/u/export").json()
+    before = client.get("/user/u/export").raise_for_status().json()
     model.script(ModelError("the model server could not be reached"))
     response = client.post("/rag/query", json={"user_id": "u", "thread_id": "t", "message": COERCION, "log": True})
     assert (response.status_code, response.json()["code"]) == (502, "model_unavailable")
@@ -149,14 +149,16 @@ def test_answers_use_memory_and_corpus_after_a_restart_and_other_personas_do_not
     assert ask(client, "What is my dog called?", persona_id="gentle")["memory_used"] == []
 
 
-def test_the_transcript_is_written_only_on_request(client):
+def test_the_transcript_is_written_only_on_request_and_a_regenerate_replaces_its_part(client, model):
     ask(client, "Not logged.")
     assert client.get("/threads/t/messages", params={"user_id": "u"}).json() == []
     ask(client, "Logged.", log=True)
+    model.script("Another reply.")
+    ask(client, "Logged.", log=True, regenerate=True)
     messages = client.get("/threads/t/messages", params={"user_id": "u"}).json()
     assert [(each["role"], each["content"]) for each in messages] == [
         ("user", "Logged."),
-        ("assistant", "A scripted reply."),
+        ("assistant", "Another reply."),
     ]
 
 

@@ -1,0 +1,38 @@
+import json
+import tarfile
+
+import pytest
+
+from tests.compatibility.surface import COMPANIONS
+from tests.compatibility.write_data import ARCHIVES
+from tests.support.chat import COERCION, ask, sent
+
+
+def lost(old, new, where="export"):
+    """Where the new value lacks something that the old one had. It may have more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [place for key in old for place in lost(old[key], new.get(key), f"{where}.{key}")]
+    if isinstance(old, list) and isinstance(new, list):
+        return [f"{where}[{n}]" for n, item in enumerate(old) if all(lost(item, other) for other in new)]
+    return [] if old == new else [where]
+
+
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_a_data_folder_from_a_release_opens_whole(release, tmp_path, make_client, model):
+    with tarfile.open(ARCHIVES / f"{release}.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="data")
+    client = make_client(rag_data_dir=tmp_path / "old", rag_trace_retention_days=0, plugins=COMPANIONS)
+    exported = json.loads((tmp_path / "old" / "export.json").read_text())
+    assert lost(exported, client.get("/user/u/export").json()) == ["export.exported_at"]
+
+    persona = client.get("/personas/u/guide").json()
+    assert (persona["definition"]["sliders"]["R"], persona["state"]["stats"]["turns"]) == (0.8, 4)
+    assert "Within 30 days." in [stance["position"] for stance in persona["state"]["stance_commitments"]]
+    turns = client.get("/threads/t/turns", params={"user_id": "u"}).json()
+    assert [turn["policy_debug"]["decision"]["stance"] for turn in turns] == ["none", "hold", "none", "none"]
+    retry = {"json": {"user_id": "u", "thread_id": "t", "message": COERCION}, "headers": {"Idempotency-Key": "k"}}
+    assert client.post("/rag/query", **retry).json()["trace_id"] == turns[-1]["trace_id"]
+
+    debug = ask(client, "Is my dog called Biscuit, and how often must the pump be oiled?")["policy_debug"]
+    assert (debug["parent_id"], debug["errors"]) == (turns[-1]["trace_id"], [])
+    assert all(text in sent(model) for text in ("Canberra", "My dog is called Biscuit.", "90 days", "metric units"))
