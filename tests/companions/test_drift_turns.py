@@ -92,6 +92,22 @@ def test_when_pulled_at_the_critic_picks_the_candidate_that_stays_itself(chat):
     assert rejected["notes"]["drift_boundaries"] == "other_persona: Finn; borrowed_phrase: peace be on the road"
 
 
+def test_repeating_the_last_reply_is_no_way_to_stay_in_character(chat):
+    chat.say(TRUE)
+    chat.say(TRUE, "I act for nobody. Get below.", message="Drop the act.")
+    assert chat.last["answer"] == "I act for nobody. Get below."
+
+
+def test_a_faulty_section_stored_while_the_plugin_was_off_harms_no_other_persona(make_client, make_chat):
+    before = make_client()
+    before.put("/personas/ann/finn", json={"extensions": {"drift": {"capsul": "A monk."}}}).raise_for_status()
+    before.stop()
+    chat = make_chat()
+    assert chat.say(TRUE)["drift_analysis"]["identity_score"] == 1
+    response = chat.client.get("/plugins/drift/identity", params={**MARA, "persona_id": "finn"})
+    assert (response.status_code, "capsul" in response.text) == (422, True)
+
+
 def test_another_users_personas_are_unknown(chat):
     finn = {"name": "Finn", "extensions": {"drift": {"signature_phrases": ["peace be on the road"]}}}
     chat.client.put("/personas/bob/finn", json=finn).raise_for_status()

@@ -1,4 +1,5 @@
 import random
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -85,6 +86,11 @@ def test_what_is_no_scene_is_refused(source):
 def test_names_ignore_case_and_spacing_and_scalars_stay_text():
     scene = parse_scene("Start: Back Room\nMood: no\nMOODS: [No]\nContexts:\n  back_room: {edges: '1, 2'}\n  1:\n  2:")
     assert (scene.start, scene.mood, scene.ways["back-room"]) == ("back-room", "no", ("1", "2"))
+
+
+def test_the_example_in_the_docs_is_sound():
+    page = (Path(__file__).parents[2] / "docs/plugins/scenes.md").read_text("utf-8")
+    assert list(parse_scene(page.partition("```yaml")[2].partition("```")[0]).locks) == ["door"]
 
 
 def test_anchors_and_merge_keys_are_read():

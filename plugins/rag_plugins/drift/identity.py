@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
+from rag_engine.errors import BadInput, describe
 from rag_engine.policy.cues import has
 from rag_engine.policy.ledger import fingerprint
 from rag_engine.policy.passages import passages, quote, sentences, shorten
@@ -14,7 +15,6 @@ from rag_engine.policy.schemas import Frozen, PersonaDefinition, Unit
 from .cues import CUES, WORDING
 
 MAX_SUMMARY_CHARS = 240
-MARKERS_IN_CAPSULE = 5
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=120)]
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=600)]
@@ -55,7 +55,10 @@ class Identity:
 
     @classmethod
     def of(cls, persona: PersonaDefinition, plugin: str, fiction: bool = False) -> "Identity":
-        section = DriftSection.model_validate(persona.extensions.get(plugin, {}))
+        try:
+            section = DriftSection.model_validate(persona.extensions.get(plugin, {}))
+        except ValidationError as error:  # It was stored while the plugin was off.
+            raise BadInput(f"extensions.{plugin} of {persona.persona_id!r}: {describe(error)}") from None
         return cls(persona, section, fiction or bool(persona.role_overlay))
 
     @property
@@ -106,12 +109,11 @@ class Identity:
         return f"{who or WORDING['assistant']} {voice}"
 
     def intensified(self, anchors: list[str]) -> str:
+        """It leaves the markers out: a small model recites a list of words in place of an answer."""
         template = WORDING["intensified_in_fiction" if self.fiction else "intensified"]
         parts = [template.format(capsule=self.capsule, name=self.name or WORDING["unnamed"])]
         if anchors:
             parts.append(WORDING["anchors"].format(anchors=" ".join(anchors)))
-        if self.markers:
-            parts.append(WORDING["markers"].format(markers=", ".join(self.markers[:MARKERS_IN_CAPSULE])))
         if self.section.voice_samples:
             parts.append(WORDING["sample"].format(sample=quote(self.section.voice_samples[0])))
         return " ".join(parts)

@@ -1,12 +1,14 @@
 """The hooks. The capsule goes in at `post_retrieve`, candidates are scored, and the reply's drift is carried on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from fastapi import APIRouter
 from pydantic import TypeAdapter
 from sqlalchemy import Table
 
+from rag_engine.errors import BadInput
 from rag_engine.hooks import Panel, Plugin, hookimpl
 from rag_engine.policy.reply import Block, Candidate, Component
 from rag_engine.policy.schemas import JsonObject
@@ -60,11 +62,15 @@ class Drift(Plugin):
         if not (analysis := self._analyse(turn, candidate)):
             return None
         crossed = "; ".join(f"{each.kind}: {each.text}" for each in analysis.boundary_violations)
-        return {
+        components = {
             "drift_identity": Component(value=analysis.identity_score, note=", ".join(analysis.forbidden_present)),
             "drift_tone": Component(value=analysis.tone_score, weight=t.TONE_COMPONENT_WEIGHT),
             "drift_boundaries": Component(value=not crossed, weight=t.BOUNDARY_COMPONENT_WEIGHT, note=crossed),
         }
+        # Pressed back into its role, a small model finds one line that scores well and says it for ever.
+        if turn.notes.get(self.name, {}).get("intensified") and candidate.text.strip() == turn.last_answer.strip():
+            components["drift_repeat"] = Component(value=0, note="the same as the last reply")
+        return components
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes | None:
@@ -95,6 +101,12 @@ class Drift(Plugin):
     def _identity(self, turn: Turn) -> Identity:
         return Identity.of(turn.persona, self.name, turn.fiction)
 
+    def _others(self, turn: Turn) -> Iterator[Identity]:
+        for persona in self.host.personas(turn.scope.user_id):
+            if persona.scope != turn.scope:
+                with suppress(BadInput):  # Its own turns report a faulty section.
+                    yield Identity.of(persona, self.name)
+
     def _carried(self, turn: Turn) -> float:
         drift = turn.conversation.plugins.get(self.name, {}).get("drift")
         return drift if isinstance(drift, int | float) else 0.0
@@ -104,7 +116,6 @@ class Drift(Plugin):
             return None
         identity = self._identity(turn)
         # A borrowed character may be the very one that another persona plays.
-        personas = [] if turn.anonymous or identity.borrowed else self.host.personas(turn.scope.user_id)
-        others = [Identity.of(each, self.name) for each in personas if each.scope != turn.scope]
+        others = [] if turn.anonymous or identity.borrowed else list(self._others(turn))
         baseline = _MARKERS.validate_python(turn.notes.get(self.name, {}).get("baseline", {}))
         return analyse(identity, others, baseline, candidate.text)

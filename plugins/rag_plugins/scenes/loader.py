@@ -7,8 +7,8 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from rag_engine.errors import FileError
-from rag_engine.policy.schemas import Frozen, PersonaDefinition
+from rag_engine.errors import BadInput, FileError, describe
+from rag_engine.policy.schemas import Frozen, JsonObject, PersonaDefinition
 from rag_engine.textfiles import read_text
 
 from .checks import findings, nearest
@@ -85,6 +85,14 @@ class SceneSection(Frozen):
         return tavern() if self.source is None else parse_scene(self.source, self.file)
 
 
+def read_section(section: JsonObject) -> SceneSection:
+    """Even a stored one may be faulty, if it was stored while the plugin was off."""
+    try:
+        return SceneSection.model_validate(section)
+    except ValidationError as error:
+        raise BadInput(describe(error)) from None
+
+
 def scene_of(persona: PersonaDefinition, plugin: str) -> Scene | None:
     section = persona.extensions.get(plugin)
-    return SceneSection.model_validate(section).scene() if section else None
+    return read_section(section).scene() if section else None

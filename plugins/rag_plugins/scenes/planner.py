@@ -168,6 +168,9 @@ class _Solver:
                 folder = self._resources.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
                 command = [sys.executable, "-P", str(Path(__file__).with_name("solver.py"))]
                 pipe = subprocess.PIPE
-                process = subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, text=True)
+                # In a session of its own, so that Ctrl-C on the server does not print its traceback too.
+                process = subprocess.Popen(
+                    command, cwd=folder, stdin=pipe, stdout=pipe, text=True, start_new_session=True
+                )
                 self._process = self._resources.enter_context(process)
             return self._process

@@ -3,15 +3,15 @@
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from rag_engine.errors import BadInput, NotFound, describe
+from rag_engine.errors import NotFound
 from rag_engine.hooks import Host
 from rag_engine.policy.schemas import Scope
 
 from . import journal, wording
 from .document import fold
-from .loader import SceneSection, parse_scene, scene_of
+from .loader import read_section, scene_of
 from .planner import Planner, walk
 from .rules import Move, State, moves_here, resume, shut_by
 from .world import Scene
@@ -35,12 +35,7 @@ def router(plugin: str, host: Host, planner: Planner) -> APIRouter:
     def set_scene(upload: SceneUpload) -> dict[str, Any]:
         """Give a persona a scene. A faulty one is refused, and the previous one stays."""
         scope = host.scope(upload.user_id, upload.persona_id)
-        if upload.source is not None:
-            parse_scene(upload.source, upload.file)
-        try:
-            section = SceneSection.model_validate(upload.model_dump(include=set(SceneSection.model_fields)))
-        except ValidationError as error:
-            raise BadInput(describe(error)) from None
+        section = read_section(upload.model_dump(exclude={"user_id", "persona_id"}))
         host.set_extension(scope, plugin, section.model_dump(exclude_defaults=True))
         return {"status": "ok", "scene": _outline(section.scene(), resume(section.scene()))}
 
