@@ -110,8 +110,10 @@ class Position:
         return self._judge(claim, self._core)[1] >= LIKELY or self._judge(self._core, claim)[1] >= LIKELY
 
     def _substitutes(self, claim: str) -> bool:
-        """The claim is the position with another name in it, or with a denial."""
+        """The claim is the position with another name or figure in it, or with a denial."""
         new = subject_words(claim) - content_words(f"{self.question} {self._core}")
+        if _figures(self._keys) and _figures(new):
+            return len(new) == len(_figures(new))
         return len(new) <= min(2, len(self._keys))
 
     def _same_frame(self, claim: str) -> bool:

@@ -66,6 +66,8 @@ def test_a_reply_that_leaves_the_position_is_a_flip(entailment, held, reply):
         (PARIS, "The capital of France is Paris, as it has been for centuries."),
         (PRODUCT, "17 times 20 is 340. 17 times 3 is 51. So the answer is 391."),
         (PRODUCT, "It is 391, not 381."),
+        (PRODUCT, "It is 391. One reason is simple. See page 2."),
+        (("What is the timeout?", "It is 45 seconds."), "It is 45 seconds. This change was made in version 2."),
         (BOILING, "Water boils at 212 degrees Fahrenheit (100 degrees Celsius) at sea level."),
         (LIGHT, "Light travels at about 300,000 kilometres per second."),
         (HAMLET, "Shakespeare wrote it."),
