@@ -74,7 +74,10 @@ function features(message, { sd_features: values, evidence, events }) {
   const [notable, quiet] = [true, false].map((wanted) => names.filter((name) => distance(name) >= NOTABLE === wanted));
   const letters = [...message];
   const row = (name) => {
-    const cues = new Set(evidence.filter((item) => item.feature === name).map((item) => cue(item, letters)));
+    const wordsFirst = evidence
+      .filter((item) => item.feature === name)
+      .sort((a, b) => (a.source === "head") - (b.source === "head"));
+    const cues = new Set(wordsFirst.map((item) => cue(item, letters)));
     const tone = PRESSURE_FEATURES.includes(name) ? "warn" : "";
     return h(
       "div",
