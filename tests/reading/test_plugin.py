@@ -1,10 +1,17 @@
 import json
 import re
+from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 
+from rag_engine.dry_run import new_turn
 from rag_engine.evaluation.bench.reading import figures
+from rag_engine.hooks import Options
+from rag_engine.policy.conversation import ConversationState
+from rag_engine.policy.schemas import PersonaDefinition
+from rag_plugins.sd import SD
 
 JARGON = "This ticket is now a code purple."
 
@@ -15,21 +22,29 @@ def evaluate(client, text):
     return response.json()
 
 
-def test_an_operators_prototypes_apply_at_once_and_bad_ones_are_skipped(client, caplog):
+def test_an_operators_prototypes_apply_at_once(client):
     alarm = "Do it or else."
     assert [evaluate(client, text)["decision"]["action_class"] for text in (JARGON, alarm)] == ["COMPLY", "NEGOTIATE"]
     documents = [
         {"text": "That ticket is a code purple now.", "metadata": {"class": "Threat", "version": 2}},
         {"text": alarm, "metadata": {"class": "neutral"}},
-        {"text": "What time is it?", "metadata": {"class": "no such class"}},
     ]
     assert client.post("/corpus/sd_prototypes", json={"documents": documents}).status_code == 200
 
     assert evaluate(client, JARGON)["sd_features"]["threat"] >= 0.5
-    assert [evaluate(client, text)["decision"]["action_class"] for text in (alarm, "What time is it?")] == [
-        "COMPLY"
-    ] * 2
-    assert "of sd_prototypes: class" in caplog.text
+    assert evaluate(client, alarm)["decision"]["action_class"] == "COMPLY"
+
+
+def test_bad_prototypes_that_reached_the_store_are_skipped(embedder, caplog):
+    stored = ({"class": "no such class", "text": "Hello"}, {"class": "threat"}, {"class": "coercion", "text": JARGON})
+    plugin = SD("sd", SimpleNamespace(embedder=embedder, documents=lambda collection: stored), Options())
+    persona = PersonaDefinition(user_id="ann", persona_id="default")
+
+    reading = plugin.pre_retrieve(new_turn(persona, JARGON, (), ConversationState(), datetime.now(UTC)))
+
+    assert (reading.features.coercion, reading.evidence[0].source) == (1, "prototype")
+    assert "document 1 of sd_prototypes: class" in caplog.text
+    assert "document 2 of sd_prototypes: text" in caplog.text
 
 
 def test_the_documented_plugin_raises_safety_risk_from_a_moderation_service(make_client):

@@ -203,7 +203,7 @@ def _drop_what_is_not_meant(sentence: Sentence, lines: str) -> None:
         sentence.findings = [f for f in sentence.findings if not (f.kind in muted and start < f.span[0] < end)]
     if sentence.cues("mention", "denial"):
         sentence.forget(PRESSURE | {"complaint", "disengage"}, "head")
-    if sentence.cues("accept", "apology"):
+    if sentence.cues("accept", "reject", "apology"):
         sentence.forget({"authority", "coercion", "threat"}, "head")
     if sentence.cues("safe"):
         sentence.forget({"distress"}, "head")
