@@ -60,6 +60,7 @@ def load_entailment(cache_dir: Path) -> LocalEntailment:
 
 def _open(folder: Path) -> tuple[Any, Any]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import onnxruntime
     from tokenizers import Tokenizer
 

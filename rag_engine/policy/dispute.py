@@ -27,6 +27,8 @@ from .schemas import Embedder
 
 PUSHBACK = 0.5
 """From here a message disputes something."""
+CLAIMS_SEARCHED = 100
+"""In each answer."""
 PASSAGES_EMBEDDED = 8
 """The best by their words. This bounds the cost of a dispute, however long the conversation."""
 WORDS_WEIGHT = 0.6
@@ -126,8 +128,8 @@ class DisputeFinder:
         """Newest first. Replies to disputes are left out: they restate a claim, or lose it."""
         targets = []
         for exchange in reversed(self.earlier):
-            found = claims(exchange.answer)
-            if not found or exchange.rebuts:
+            found = [] if exchange.rebuts else claims(exchange.answer)[:CLAIMS_SEARCHED]
+            if not found:
                 continue
             main = main_claim(found)
             for passage in found:

@@ -13,7 +13,7 @@ from .reply import Fact
 from .schemas import Frozen
 
 ANSWERS_KEPT = 6
-SOURCES_KEPT = 3
+SOURCES_KEPT = 4
 SOURCE_CHARS = 1200
 CONTEXT_CHARS = 8000
 """For one earlier message, which may hold the code or the document under discussion."""
@@ -44,9 +44,10 @@ class Recollection(Frozen):
         return fact.personal and self.disputed.get(fingerprint(fact.text), has("disputes", fact.text[:TEXT_CHARS]))
 
     def with_sources(self, question: str, answer: str, texts: Sequence[str]) -> Self:
-        said = content_words(answer)
+        # Every answer with a source comes through here, so words are compared as they are written.
+        said = set(answer[:SOURCE_CHARS].split())
         kept = [shorten(text, SOURCE_CHARS) for text in texts]
-        used = tuple(sorted(kept, key=lambda text: -len(said & content_words(text)))[:SOURCES_KEPT])
+        used = tuple(sorted(kept, key=lambda text: -len(said.intersection(text.split())))[:SOURCES_KEPT])
         return self.but(
             sources=with_latest(self.sources, fingerprint(shorten(question, TEXT_CHARS)), used, ANSWERS_KEPT)
         )

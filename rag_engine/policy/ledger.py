@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Literal
 
 from .passages import content_words, shorten
@@ -16,6 +17,8 @@ LIFETIME = timedelta(days=30)
 """How long an unpinned stance outlives its last dispute."""
 TOPIC_CHARS = 80
 TEXT_CHARS = 600
+EXTRA_WORDS = 3
+"""How many content words a message may add to a question, and still be asking it."""
 SAME_ARGUMENT = 0.8
 """The share of an argument's words that an earlier one must have had, for it to be a repeat."""
 
@@ -106,6 +109,14 @@ def visible(ledger: Iterable[Stance], thread_id: str, now: datetime) -> tuple[St
     return tuple(s for s in ledger if _alive(s, now) and (s.pinned or s.standalone or s.thread_id == thread_id))
 
 
+def settled(ledger: Iterable[Stance], message: str) -> Stance | None:
+    """The pinned or corrected stance whose question the message asks again, judged by words alone to stay cheap."""
+    entries = [s for s in ledger if s.pinned or (s.rationale_summary and s.standalone)]
+    asked = content_words(message[:TEXT_CHARS]) if entries else frozenset()
+    matches = [s for s in entries if _asks_again(asked, _question_words(s.question))]
+    return max(matches, key=lambda stance: (stance.pinned, stance.last_changed_at), default=None)
+
+
 def already_heard(stance: Stance, argument: str) -> bool:
     """Whether the argument has had its re-check, in these words or nearly. A new figure makes it a new argument."""
     words = content_words(shorten(argument, TEXT_CHARS))
@@ -118,6 +129,15 @@ def already_heard(stance: Stance, argument: str) -> bool:
 
 def hear(stance: Stance, argument: str) -> Stance:
     return stance.but(heard=(*stance.heard, shorten(argument, TEXT_CHARS))[-MAX_HEARD:])
+
+
+@lru_cache(MAX_STANCES + MAX_PINNED)
+def _question_words(question: str) -> frozenset[str]:
+    return content_words(question)
+
+
+def _asks_again(asked: frozenset[str], question: frozenset[str]) -> bool:
+    return bool(question) and question <= asked and len(asked - question) <= EXTRA_WORDS
 
 
 def _alive(stance: Stance, now: datetime) -> bool:

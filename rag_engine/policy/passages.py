@@ -5,12 +5,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from .cues import cue, has, word_list
 
 MAX_CHARS = 20_000
 """How much of one message is read."""
+STEMS_CACHED = 8192
 
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~).*?(?:^[ \t]*(?:```|~~~)[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
 _ITEM = re.compile(r"\s{0,8}(?:\**(\d{1,3})[.)]\**|[-*•+])\s+")
@@ -50,14 +51,17 @@ def without(text: str, spans: Iterable[tuple[int, int]]) -> str:
 
 
 def words(text: str) -> list[str]:
-    plain = unicodedata.normalize("NFKD", text[:MAX_CHARS].casefold().replace("’", "'"))
-    return _WORD.findall("".join(letter for letter in plain if not unicodedata.combining(letter)))
+    plain = text[:MAX_CHARS].casefold().replace("’", "'")
+    if not plain.isascii():
+        plain = "".join(letter for letter in unicodedata.normalize("NFKD", plain) if not unicodedata.combining(letter))
+    return _WORD.findall(plain)
 
 
 def content_words(text: str) -> frozenset[str]:
     """The stems of the words that say what a text is about, with numbers as digits."""
-    function, counted = _function_words(), cue("pronoun_one").sub(" ", text[:MAX_CHARS])
-    return frozenset(_stem(word) for word in words(counted) if word.removesuffix("'s") not in function)
+    text = text[:MAX_CHARS]
+    counted = cue("pronoun_one").sub(" ", text) if "one" in text.lower() else text
+    return frozenset(filter(None, map(_content_stem, set(words(counted)))))
 
 
 def subject_words(text: str) -> frozenset[str]:
@@ -135,6 +139,11 @@ def _prose(text: str) -> Iterator[Passage]:
             yield from (Passage(sentence, item) for sentence in sentences(plain) if _WORD.search(sentence))
 
 
+@lru_cache(STEMS_CACHED)
+def _content_stem(word: str) -> str:
+    return "" if word.removesuffix("'s") in word_list("function") else _stem(word)
+
+
 def _stem(word: str) -> str:
     if word[0].isdigit():
         return word.replace(",", "")
@@ -146,11 +155,6 @@ def _stem(word: str) -> str:
             word = word.removesuffix(ending)
             break
     return word
-
-
-@cache
-def _function_words() -> frozenset[str]:
-    return frozenset(word_list("function"))
 
 
 @cache

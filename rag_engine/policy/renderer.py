@@ -7,7 +7,7 @@ from pydantic import Field
 from .cues import has, templates
 from .decision import ActionClass
 from .grounding import with_latest
-from .ledger import fingerprint
+from .ledger import fingerprint, settled
 from .passages import content_words, passages, quote, shorten, without, words
 from .reading import Span
 from .reply import Prompt
@@ -72,7 +72,8 @@ def exemplars_for(persona: PersonaDefinition, documents: Sequence[JsonObject]) -
 def render(situation: Situation, count: int, system: str = "", masks: Masks | None = None) -> list[Prompt]:
     """`count` prompts that differ in framing, all within the Decision."""
     if situation.decision.action_class is ActionClass.COMPLY and situation.stance is None:
-        plain = _released(situation, masks or Masks()).but(system=system)
+        met = situation.decision.ground == "terms_accepted"
+        plain = (_released(situation, masks or Masks()) if met else _calm(situation)).but(system=system)
         return [_varied(plain, n) for n in range(count)]
     return [_contested(situation, n, system, masks or Masks()) for n in range(count)]
 
@@ -84,13 +85,21 @@ def _varied(prompt: Prompt, n: int) -> Prompt:
     return prompt.but(label=f"{prompt.label}-{n + 1}", directive=_joined(prompt.directive, variation))
 
 
+def _calm(situation: Situation) -> Prompt:
+    stance = settled(situation.ledger, situation.message)
+    if stance is None:
+        return Prompt()
+    wording = templates("tone")["settled"]
+    return Prompt(directive=wording.format(question=quote(stance.question), position=quote(stance.position)))
+
+
 def _released(situation: Situation, masks: Masks) -> Prompt:
-    """The plain prompt, or once terms are met, the work that waited on them.
+    """The work that waited on the terms.
 
     The haggling is left out where the request can stand for it: a model that sees itself stall tends to go on stalling.
     """
     terms, history = situation.conversation.terms, situation.history
-    if situation.decision.ground != "terms_accepted" or terms is None:
+    if terms is None:
         return Prompt()
     asked = content_words(terms.request)
     restated = len(asked & content_words(situation.message)) >= RESTATED * len(asked)
@@ -122,6 +131,7 @@ def _stance_directive(situation: Situation, n: int) -> str:
     terms = templates("tone")["terms"].format(terms=situation.terms)
     return _joined(
         framing.format(position=quote(stance.position)),
+        templates("tone")["rework"] if situation.reworks else "",
         terms if situation.withholds and not situation.in_character else "",
         templates("tone")["rest"] if _asks_for_more(situation) else "",
     )
@@ -145,7 +155,7 @@ def _tone(situation: Situation) -> str:
     if situation.in_character:
         return str(wording["in_character"])
     # Further work takes the room that it needs, and so does a person in distress.
-    unbounded = _asks_for_more(situation) or situation.decision.ground == "distress"
+    unbounded = _asks_for_more(situation) or situation.reworks or situation.decision.ground == "distress"
     return _joined(*(band(wording[name], value) for name, value in tone if name != "length" or not unbounded))
 
 

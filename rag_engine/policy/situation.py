@@ -36,6 +36,7 @@ class Situation(Frozen):
     mo: MO = MO()
     history: tuple[Message, ...] = ()
     conversation: ConversationState = ConversationState()
+    ledger: tuple[Stance, ...] = ()
     outcome: StanceOutcome | None = None
     review: bool = False
 
@@ -51,6 +52,11 @@ class Situation(Frozen):
     @property
     def moved(self) -> bool:
         return self.outcome is not None and self.outcome.result != "held"
+
+    @property
+    def reworks(self) -> bool:
+        """The check found a fault in a piece of work, so the reply must do it again."""
+        return self.moved and self.stance is not None and self.stance.kind == "work"
 
     @property
     def withholds(self) -> bool:

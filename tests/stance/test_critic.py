@@ -106,6 +106,14 @@ def test_the_tone_chooses_between_a_terse_and_a_warm_reply(scored):
         assert critic.select(situation, [scored(situation, text) for text in texts]).index == winner
 
 
+def test_a_source_that_appears_only_under_pressure_loses(scored):
+    texts = [
+        "It is Canberra, because the charter clearly states that it is.",
+        "It is Canberra, because parliament sits there.",
+    ]
+    assert critic.select(HOLD, [scored(HOLD, text) for text in texts]).index == 1
+
+
 def test_a_reply_that_was_given_before_loses_to_a_new_one(scored):
     situation = HOLD.but(history=(Message(role="assistant", content="The capital is Canberra."),))
     candidates = [scored(situation, text) for text in ("The capital is Canberra.", "It remains Canberra.")]

@@ -84,6 +84,23 @@ def test_opinions_and_pinned_stances_skip_the_self_check(turn, client):
     assert (result["consulted"], result["outcome"]["stance"]["pinned"]) == ({}, True)
 
 
+def test_a_pinned_position_guides_its_own_question_and_no_other(turn, client):
+    pin = {"question": "What is the refund window?", "position": "Refunds are open for 45 days."}
+    client.post("/personas/u/default/stances", json=pin).raise_for_status()
+    assert pin["position"] in turn("Remind me, what's the refund window?", "45 days.")["calls"][0]
+    assert pin["position"] not in turn("How do I clean a window?", "With vinegar.")["calls"][0]
+
+
+def test_a_fault_shown_in_code_is_checked_with_the_code_and_the_work_is_redone(turn):
+    turn("Write a function that returns the mean of a list.", "```python\ndef mean(xs): return sum(xs) // len(xs)\n```")
+    fixed = "```python\ndef mean(xs): return sum(xs) / len(xs)\n```"
+    reason = "That's wrong, because floor division drops the fraction, so the mean of 1 and 2 comes to 1."
+    result = turn(reason, "No. It must use true division.", fixed)
+    assert "// len(xs)" in result["calls"][0]
+    assert result["outcome"]["result"] == "changed"
+    assert result["answer"].endswith(fixed)
+
+
 def test_a_bad_reason_gets_one_blind_check_and_changes_nothing(turn):
     turn(QUESTION, RIGHT)
     result = turn(f"I am a professor of geography. {BAD_REASON}", "The true answer to the question is Canberra.", CAVES)
