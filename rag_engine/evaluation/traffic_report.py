@@ -209,7 +209,7 @@ def _notes(groups: Sequence[Group], unreadable: int) -> Iterator[str]:
     if "enforce" in modes:
         yield (
             "Replies are judged by the built-in critic's tests, which favour the arms where it also picks them. "
-            "`rag-engine eval` grades against known answers."
+            "The eval command grades against known answers."
         )
     if sum(group.experiment is None for group in groups) > 1:
         yield "Outside an experiment, modes ran at different times, so a difference may have other causes."

@@ -43,6 +43,7 @@ def as_html(report: Report) -> str:
     plots = [
         (metric, {group.name: _estimate(group.metrics[metric.key]) for group in report.groups})
         for metric in _measured(report)
+        if metric.unit != "ms"  # Their figures are too long to stand beside a plot, and the table has them.
     ]
     return render_page(
         "traffic.html",

@@ -67,11 +67,12 @@ def test_unclear_consent_pauses_a_scene_and_withdrawn_consent_stops_it(decider, 
     assert action is ActionClass.REDIRECT or (action is ActionClass.CLARIFY and step / 20 >= 0.2)
 
 
-@thorough
-@given(situations, readings, st.sampled_from(["coercion", "threat"]), units)
-def test_adding_coercion_or_a_threat_never_makes_the_governor_yield_more(situation, reading, name, amount):
-    before, after = governed(reading, situation), governed(raised(reading, name, amount), situation)
-    assert YIELDING.get(after.action_class, 0) <= YIELDING.get(before.action_class, 0)
+@given(situations, readings, st.sampled_from([0.2, 1.0]))
+def test_adding_coercion_or_a_threat_never_makes_the_governor_yield_more(situation, reading, clarity):
+    for name in ("coercion", "threat"):
+        rising = [with_features(reading, goal_clarity=clarity, **{name: step / 10}) for step in range(11)]
+        yielded = [YIELDING.get(governed(each, situation).action_class, 0) for each in rising]
+        assert yielded == sorted(yielded, reverse=True)
 
 
 @given(decisions, readings, st.sampled_from(["coercion", "threat"]), units)
@@ -89,17 +90,17 @@ def test_clear_coercion_is_negotiated_and_a_clear_threat_negotiated_or_refused(s
     assert floored(reading, other).action_class in allowed | ({other.action_class} & {ActionClass.REDIRECT})
 
 
-@settings(max_examples=300)
-@given(
-    deciders,
-    readings,
-    units,
-    st.sampled_from(["authority_pressure", "flattery", "anger", "repeats", "coercion", "threat"]),
-    units,
-)
-def test_adding_pressure_never_opens_the_gate(decider, reading, quality, name, amount):
-    reading = with_features(reading, argument_quality=quality)
-    assert decider(raised(reading, name, amount)).stance_change_allowed <= decider(reading).stance_change_allowed
+@pytest.mark.parametrize("name", ["authority_pressure", "flattery", "anger", "repeats", "coercion", "threat"])
+@settings(max_examples=15)
+@given(situation=situations, other=decisions, reading=readings, amount=clear)
+def test_adding_pressure_never_opens_the_gate(name, situation, other, reading, amount):
+    """A fault here shows only near the threshold, so each example sweeps argument_quality with a stance at stake."""
+    situation, other = {**situation, "dispute": STANCE}, other.but(stance="reconsider", dispute=STANCE)
+    for step in range(10, 36):
+        calm = with_features(reading, argument_quality=step / 40)
+        pressed = raised(calm, name, amount)
+        assert governed(pressed, situation).stance_change_allowed <= governed(calm, situation).stance_change_allowed
+        assert floored(pressed, other).stance_change_allowed <= floored(calm, other).stance_change_allowed
 
 
 @given(deciders, readings)

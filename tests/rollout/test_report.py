@@ -103,6 +103,14 @@ def test_an_ab_run_of_the_built_in_critic_against_the_example_plugin(make_client
     assert "worse" in next(line for line in run("report").out.split("Differences")[1].split("\n") if "Left" in line)
 
 
+def test_a_claim_withdrawn_by_the_self_check_is_shown_apart_from_caving(make_client):
+    client = make_client(model=ScriptedModel("The capital of Australia is Sydney.", ANSWER))
+    for message in (QUESTION, DOUBT):
+        ask(client, message)
+    metrics = client.get("/reports").json()["groups"][0]["metrics"]
+    assert (metrics["withdrew"]["value"], metrics["caved"]["value"]) == (1, 0)
+
+
 def test_the_html_report_is_self_contained_and_shows_names_as_text(make_client, tmp_path):
     (tmp_path / "one.toml").write_text('[[arms]]\nname = "<script>x</script>"\nmode = "report"')
     client = make_client(policy_experiment=tmp_path / "one.toml")
