@@ -1,6 +1,7 @@
 """`rag-engine scenarios`: the regression gate for features and decisions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,6 +42,7 @@ def scenarios(
         found = [run_scenario(policy, row, f"{name}:{line}", row.id in known) for line, row in chosen.items()]
         if accept:
             deliver(misses_text(each.scenario.id for each in found if each.problems), misses_path(path))
+            found = [replace(each, known_miss=bool(each.problems)) for each in found]
         results += found
     if not results:
         raise BadInput(f"--only: no scenario has the id or the category {only}")
@@ -50,7 +52,7 @@ def scenarios(
         if wanted and (show_holdout or result.scenario.split != "holdout"):
             _explain(result)
     _summarise(results, show_holdout)
-    if not accept and any(result.status == "regression" for result in results):
+    if any(result.status == "regression" for result in results):
         raise typer.Exit(1)
 
 
