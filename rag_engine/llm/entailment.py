@@ -31,10 +31,6 @@ class LocalEntailment:
         self._parts: tuple[Any, Any] | None = None
         self._judge = lru_cache(CACHED_PAIRS)(self._run)
 
-    def prepare(self) -> None:
-        """Loads the model now, so that no turn has to wait for it."""
-        self._loaded()
-
     def judge(self, pairs: Sequence[tuple[str, str]]) -> Vectors:
         rows = [self._judge(premise[:MAX_CHARS], hypothesis[:MAX_CHARS]) for premise, hypothesis in pairs]
         return np.array(rows, np.float32).reshape(-1, 3)

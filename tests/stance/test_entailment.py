@@ -39,5 +39,5 @@ def test_a_conversion_that_is_cut_short_leaves_no_model(tmp_path, mocker):
 
     mocker.patch("rag_engine.llm.deberta.write_graph", fills_the_disk)
     with pytest.raises(ModelError, match="disk full"):
-        LocalEntailment(tmp_path).prepare()
+        LocalEntailment(tmp_path).judge([("a", "b")])
     assert not list(tmp_path.rglob("*.onnx"))
