@@ -55,7 +55,7 @@ def head_inputs(made: Sequence[Point]) -> tuple[Vectors, str]:
     # Distinct words, so saying a thing again adds nothing.
     substance = math.log1p(len(content_words(" ".join(texts))))
     counts = [substance, substance**2 / 4, any(point.linked for point in made), any(point.support for point in made)]
-    return np.concatenate([pool([p.vector for p in made], texts), np.float32(counts)]), " ".join(texts)
+    return np.concatenate([pool([p.vector for p in made], texts), np.array(counts, dtype=np.float32)]), " ".join(texts)
 
 
 def assess(made: Sequence[Point], parser: Parser, against: Context | None) -> Argument:
