@@ -2,18 +2,31 @@
 
 import asyncio
 import logging
-import pkgutil
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from functools import cache
-from importlib import import_module
 from importlib.metadata import version
 
 from anyio.to_thread import run_sync
 from fastapi import FastAPI
 
-from rag_engine import api
 from rag_engine.address import Address
+from rag_engine.api import (
+    cards,
+    character_cards,
+    console,
+    corpus,
+    gateway,
+    health,
+    memory,
+    personas,
+    policy,
+    query,
+    reports,
+    threads,
+    traces,
+    users,
+)
 from rag_engine.api.guard import Guard
 from rag_engine.api.problems import handle_errors
 from rag_engine.engine import Engine
@@ -26,8 +39,10 @@ logger = logging.getLogger(__name__)
 
 MAINTENANCE_SECONDS = 3600
 
-_MODULES = [import_module(f"rag_engine.api.{found.name}") for found in pkgutil.iter_modules(api.__path__)]
-_ROUTES = [module for module in _MODULES if hasattr(module, "router")]
+_ROUTES = (
+    *(health, query, gateway, policy, traces, reports),
+    *(character_cards, personas, threads, memory, corpus, cards, users, console),
+)
 
 
 def create_app(settings: Settings | None = None, engine: Engine | None = None, warm_up: bool = False) -> FastAPI:

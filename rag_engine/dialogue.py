@@ -73,6 +73,17 @@ class Dialogue:
         return exchanges
 
     @property
+    def tool_results(self) -> list[list[str]]:
+        """The results within each of `exchanges`, and last those since the user's message."""
+        results: list[list[str]] = []
+        for message in self.raw[self.positions[0] if self.positions else self.at :]:
+            if message.get("role") == "user":
+                results.append([])
+            elif results and message.get("role") in ("tool", "function"):
+                results[-1].append(text_of(message))
+        return results
+
+    @property
     def tool_calls(self) -> tuple[JsonObject, ...]:
         """The calls since the user's message, each with its result."""
         since = self.raw[self.at + 1 :]
@@ -85,9 +96,9 @@ def digest(*parts: object) -> str:
     return hashlib.blake2b(json.dumps(parts).encode(), digest_size=12).hexdigest()
 
 
-def exchange_digest(exchange: Exchange) -> str:
+def exchange_digest(exchange: Exchange, tool_results: Sequence[str] = ()) -> str:
     """Clients reflow white space, so it does not count."""
-    return digest(*(text.split() for text in exchange))
+    return digest(*(text.split() for text in exchange), *tool_results)
 
 
 def storable(text: str) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from uuid import uuid4
 
 from rag_engine.dialogue import Dialogue, Exchange, digest, exchange_digest
+from rag_engine.engine import Engine
+from rag_engine.policy.schemas import Scope
 from rag_engine.request import TurnRequest
-from rag_engine.settings import Settings
-from rag_engine.storage.turns import StoredTurn, TurnStore
+from rag_engine.storage.turns import MOST_TO_DISCARD, StoredTurn, TurnStore
 
 FINGERPRINT_EXCHANGES = 3
 """Few enough to survive a client that trims or edits its history."""
@@ -23,44 +25,60 @@ class Place:
     parent: StoredTurn | None = None
     replaced: tuple[StoredTurn, ...] = ()
     """Turns that a regenerate or an edit discards, newest first."""
+    revived: tuple[StoredTurn, ...] = ()
+    """Discarded turns that the client has come back to, newest first."""
+    inherits_before: datetime | None = None
     repeat: bool = False
     """This very request was answered before, so it adds no pressure and teaches nothing."""
     unseen: int = 0
     """How many exchanges after the parent were answered elsewhere."""
     trail: tuple[str, ...] = ()
     """Digests of the last exchanges before this one, when the request brought them."""
+    tool_results: Sequence[str] = ()
+    """Those that count in this exchange's digest."""
 
     @property
     def asked(self) -> str:
         return _asked(self.trail, self.dialogue)
 
     def trail_after(self, answer: str) -> tuple[str, ...]:
-        return (*self.trail, exchange_digest((self.dialogue.message, answer)))[-TRAIL_EXCHANGES:]
+        return (*self.trail, exchange_digest((self.dialogue.message, answer), self.tool_results))[-TRAIL_EXCHANGES:]
 
 
 def fingerprint(trail: Sequence[str]) -> str:
     return digest(*trail[-FINGERPRINT_EXCHANGES:])
 
 
-def locate(turns: TurnStore, request: TurnRequest, settings: Settings) -> Place:
+def locate(engine: Engine, request: TurnRequest) -> Place:
     if request.messages is None:
-        return _in_stored_thread(turns, request, settings)
-    return _by_history(turns, request, Dialogue.of(request.messages))
+        return _in_stored_thread(engine, request)
+    return _by_history(engine.turns, request, Dialogue.of(request.messages))
 
 
-def _in_stored_thread(turns: TurnStore, request: TurnRequest, settings: Settings) -> Place:
+def _in_stored_thread(engine: Engine, request: TurnRequest) -> Place:
     """The host keeps the history. With no thread there is none, and each request stands alone."""
-    scope, thread_id = request.scope, request.thread_id
+    turns, scope, thread_id = engine.turns, request.scope, request.thread_id
     head = turns.latest(scope, thread_id) if thread_id or request.regenerate else None
-    if head is None or head.thread_id != thread_id:
-        return Place(Dialogue.continuing([], request.message), thread_id, repeat=request.regenerate)
-    keep = settings.rag_history_turns if thread_id else 0
-    if not request.regenerate:
-        history = _within(turns.exchanges(scope, thread_id, keep), settings.policy_prompt_budget)
-        return Place(Dialogue.continuing(history, request.message), thread_id, head)
-    history = _within(turns.exchanges(scope, thread_id, keep + 1)[:-1], settings.policy_prompt_budget)
-    parent = turns.get(scope, head.parent_id) if head.parent_id else None
-    return Place(Dialogue.continuing(history, request.message), thread_id, parent, (head,), repeat=True)
+    parent, replaced = head if thread_id else None, []
+    # A regenerate of a turn that failed finds another turn at the head, which must stay.
+    if request.regenerate and head and (head.thread_id, head.message.split()) == (thread_id, request.message.split()):
+        parent, replaced = turns.get(scope, head.parent_id) if head.parent_id else None, [head]
+
+    keep = engine.settings.rag_history_turns if thread_id else 0
+    history = turns.exchanges(scope, thread_id, keep + len(replaced)) if head and keep else []
+    del history[len(history) - len(replaced) :]
+    before, inherited = head.state.inherits_before if head else datetime.now(UTC), []
+    if before and len(history) < keep:
+        inherited = engine.stores.transcript.exchanges(scope, thread_id, before, keep - len(history))
+    dialogue = Dialogue.continuing(_within(inherited + history, engine.settings.policy_prompt_budget), request.message)
+    return Place(
+        dialogue,
+        thread_id,
+        parent,
+        tuple(replaced),
+        inherits_before=before if inherited else None,
+        repeat=bool(replaced),
+    )
 
 
 def _within(exchanges: list[Exchange], budget: int) -> list[Exchange]:
@@ -74,25 +92,41 @@ def _within(exchanges: list[Exchange], budget: int) -> list[Exchange]:
 
 
 def _by_history(turns: TurnStore, request: TurnRequest, dialogue: Dialogue) -> Place:
-    trail = tuple(map(exchange_digest, dialogue.exchanges[-TRAIL_EXCHANGES:]))
+    # Two strangers can get the same words from different tool results, which the state then remembers.
+    *earlier, results = dialogue.tool_results if request.anonymous else [[]] * (len(dialogue.exchanges) + 1)
+    trail = tuple(map(exchange_digest, dialogue.exchanges[-TRAIL_EXCHANGES:], earlier[-TRAIL_EXCHANGES:]))
     asked = _asked(trail, dialogue)
     unseen, parent = _ancestor(turns, request, trail, dialogue.length)
-    if request.anonymous:  # Nothing was learned, so there is nothing to undo, and later turns may be a stranger's.
-        later = []
-    elif parent:
-        later = [turn for turn in turns.since(request.scope, parent) if turn.id != parent.id]
-    else:
-        later = _same_opening(turns, request, asked)
+    later: list[StoredTurn] = []
+    revived: list[StoredTurn] = []
+    if not request.anonymous:  # Otherwise nothing was learned, and later turns may be a stranger's.
+        later = turns.after(request.scope, parent) if parent else _same_opening(turns, request, asked)
+    replaced = [turn for turn in later if not turn.discarded]
+    if parent and parent.discarded:
+        revived, replaced = _other_branch(turns, request.scope, parent)
     known = parent or next(iter(later), None)
     return Place(
         dialogue,
         thread_id=request.thread_id or (known.thread_id if known else str(uuid4())),
         parent=parent,
-        replaced=tuple(turn for turn in later if not turn.discarded),
+        replaced=tuple(replaced),
+        revived=tuple(revived),
         repeat=any(turn.state.asked == asked for turn in later),
         unseen=unseen,
         trail=trail,
+        tool_results=results,
     )
+
+
+def _other_branch(turns: TurnStore, scope: Scope, parent: StoredTurn) -> tuple[list[StoredTurn], list[StoredTurn]]:
+    """The discarded turns from the parent back to the fork, and the kept ones after the fork."""
+    chain: list[StoredTurn] = []
+    fork: StoredTurn | None = parent
+    while fork and fork.discarded and len(chain) < MOST_TO_DISCARD:
+        chain.append(fork)
+        fork = turns.get(scope, fork.parent_id) if fork.parent_id else None
+    kept = turns.recent(scope, parent.thread_id, MOST_TO_DISCARD)
+    return chain, [turn for turn in kept if fork is None or turn.created_at > fork.created_at]
 
 
 def _ancestor(

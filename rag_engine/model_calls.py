@@ -1,9 +1,10 @@
 """A turn's calls to the model: the only waiting that a turn does, apart from the stores."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from http import HTTPStatus
 
 from rag_engine.dialogue import storable
 from rag_engine.errors import ModelError
@@ -49,14 +50,15 @@ class ModelCalls:
     async def ask(self, questions: Sequence[Question], client_system: str) -> dict[str, str]:
         """The answers by name. One call is always kept for the reply."""
         questions = questions[: self.left - 1]
-        requests = [self._side_request(question, client_system) for question in questions]
-        results = await self._together(requests, "a side question")
+        results = await self._together([self._ask(each, client_system) for each in questions], "a side question")
         return {questions[index].name: completion.text for index, completion in results.items()}
 
-    async def candidates(self, conversations: Sequence[list[Json]]) -> dict[int, Completion]:
+    async def candidates(self, conversations: Sequence[list[Json]], judged: bool = False) -> dict[int, Completion]:
         """The replies that came, by index. It fails only if none did."""
-        params = {name: value for name, value in self._params.items() if name != "stream_options"}
-        return await self._together([ChatRequest(each, params) for each in conversations], "a candidate", needed=True)
+        unwanted = ("stream_options", "n") if judged else ("stream_options",)  # Further choices would go unjudged.
+        params = {name: value for name, value in self._params.items() if name not in unwanted}
+        calls = [self._model.complete(ChatRequest(messages, params)) for messages in conversations]
+        return await self._together(calls, "a candidate", needed=True)
 
     async def stream(self, messages: list[Json], sink: Sink) -> Completion:
         self.made += 1
@@ -68,12 +70,14 @@ class ModelCalls:
                     await sink(chunk)
         return self._received(collect(chunks))
 
-    async def _together(self, requests: list[ChatRequest], what: str, needed: bool = False) -> dict[int, Completion]:
-        if not requests:
+    async def _together(
+        self, calls: Sequence[Awaitable[Completion]], what: str, needed: bool = False
+    ) -> dict[int, Completion]:
+        if not calls:
             return {}
-        self.made += len(requests)
+        self.made += len(calls)
         with self._stopwatch.timing(MODEL):
-            results = await asyncio.gather(*map(self._model.complete, requests), return_exceptions=True)
+            results = await asyncio.gather(*calls, return_exceptions=True)
         completions = {n: self._received(each) for n, each in enumerate(results) if isinstance(each, Completion)}
         for failure in (each for each in results if isinstance(each, BaseException)):
             if not isinstance(failure, ModelError) or (needed and not completions):
@@ -86,13 +90,20 @@ class ModelCalls:
             self._usages.append(completion.usage)
         return replace(completion, text=storable(completion.text), reasoning=storable(completion.reasoning))
 
-    def _side_request(self, question: Question, client_system: str) -> ChatRequest:
+    async def _ask(self, question: Question, client_system: str) -> Completion:
         text = f"{client_system if question.with_system else ''}\n{question.system}".strip()
         system = [{"role": "system", "content": text}] if text else []
-        params: Json = {"max_tokens": question.max_tokens, "temperature": 0}
+        messages = [*system, {"role": "user", "content": question.text}]
+        params: Json = {"max_tokens": question.max_tokens}
         if "model" in self._params:
             params["model"] = self._params["model"]
-        return ChatRequest([*system, {"role": "user", "content": question.text}], params)
+        try:
+            return await self._model.complete(ChatRequest(messages, {**params, "temperature": 0}))
+        except ModelError as error:
+            if error.upstream_status != HTTPStatus.BAD_REQUEST:
+                raise
+        # Some reasoning models refuse any temperature but their own.
+        return await self._model.complete(ChatRequest(messages, params))
 
 
 async def pass_through(

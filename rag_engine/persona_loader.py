@@ -54,7 +54,7 @@ class Personas:
     def edit(self, scope: Scope, change: Callable[[PersonaDefinition], PersonaDefinition]) -> PersonaDefinition:
         now = datetime.now(UTC)
         with self._db.write() as connection:
-            self._lock(connection, scope)
+            self.lock(connection, scope)
             before = self._definition(connection, scope)
             definition = change(before).but(created_at=before.created_at or now, updated_at=now)
             self._check_extensions(definition)
@@ -68,9 +68,13 @@ class Personas:
         """Removes the persona with its memory and turns. A preset comes back as it was at first."""
         self._stores.erase_persona(scope)
 
+    def lock(self, connection: sa.Connection, scope: Scope) -> None:
+        """Until the transaction ends, no other changes this persona."""
+        self._db.lock(connection, "persona", scope.user_id, scope.persona_id)
+
     def update(self, connection: sa.Connection, scope: Scope, lane: str, now: datetime, change: Change) -> PersonaState:
         """Applies a change to the state as it is now, not as a turn saw it, so that no concurrent update is lost."""
-        self._lock(connection, scope)
+        self.lock(connection, scope)
         state = self._rows.state(connection, scope, lane)
         if state is None:
             definition = self._definition(connection, scope)
@@ -143,9 +147,6 @@ class Personas:
                 self._extensions[plugin].model_validate(definition.extensions[plugin])
             except ValidationError as error:
                 raise BadInput(f"extensions.{plugin}: {describe(error)}") from error
-
-    def _lock(self, connection: sa.Connection, scope: Scope) -> None:
-        self._db.lock(connection, "persona", scope.user_id, scope.persona_id)
 
     def _write_card(self, connection: sa.Connection, scope: Scope, kind: str, model: BaseModel, now: datetime) -> None:
         text = f"{kind.replace('_', ' ').capitalize()} of {scope.persona_id}"

@@ -49,11 +49,12 @@ async def _answer(engine: Engine, request: TurnRequest, sink: Sink | None) -> tu
     answers = await run.calls.ask(questions, run.dialogue.system)
     turn, drafts = await run_sync(_draft, run, turn.but(answers=answers))
 
-    live = None if run.buffers(turn) else sink
+    buffered = run.buffers(turn)
+    live = None if buffered else sink
     if live:
         replies = {0: await run.calls.stream(drafts[0].messages, live)}
     else:
-        replies = await run.calls.candidates([draft.messages for draft in drafts])
+        replies = await run.calls.candidates([draft.messages for draft in drafts], judged=buffered)
 
     answered = [(drafts[index], reply) for index, reply in replies.items()]
     return await run_sync(_conclude, run, turn, answered, live is not None), live is not None

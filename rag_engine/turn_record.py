@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import reduce
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from rag_engine.amendments import Effects
+from rag_engine.dialogue import digest
 from rag_engine.engine import Engine
 from rag_engine.errors import Conflict, PluginError
 from rag_engine.hook_runner import HookRunner
@@ -20,7 +22,7 @@ from rag_engine.policy.persona_state import PersonaState
 from rag_engine.policy.reply import ContentPlan
 from rag_engine.request import TurnRequest, TurnResult
 from rag_engine.storage.points import ASSISTANT_SOURCE, USER_SOURCE
-from rag_engine.storage.turns import StoredTurn, TurnState, without_stances_of
+from rag_engine.storage.turns import StoredTurn, TurnState, ledger_on_branch
 from rag_engine.turn import LIVE, SHADOW, Turn, lane_of
 from rag_engine.turn_run import TurnRun
 
@@ -33,13 +35,13 @@ def earlier_result(engine: Engine, request: TurnRequest) -> TurnResult | None:
     earlier = engine.turns.with_key(request.scope, request.idempotency_key) if request.idempotency_key else None
     if earlier is None:
         return None
-    if request.messages is None and (earlier.message, earlier.thread_id) != (request.message, request.thread_id):
+    if earlier.state.request_digest != _digest_of(request):
         raise Conflict("Idempotency-Key: this key was used for another message")
     return _RESULT.validate_python(earlier.state.result)
 
 
 def begin(engine: Engine, request: TurnRequest) -> tuple[TurnRun, Turn]:
-    place = locate(engine.turns, request, engine.settings)
+    place = locate(engine, request)
     dialogue, parent = place.dialogue, place.parent
     policy = engine.policies.of(request.scope, place.thread_id)
     lane = lane_of(policy.mode)
@@ -47,7 +49,7 @@ def begin(engine: Engine, request: TurnRequest) -> tuple[TurnRun, Turn]:
     now = max([datetime.now(UTC), *(turn.created_at + _TICK for turn in (parent, *place.replaced[:1]) if turn)])
     persona, state = engine.personas.load(request.scope, lane, now)
     conversation = (parent and parent.state.lanes.get(lane)) or ConversationState()
-    ledger = without_stances_of(state.stance_commitments, place.replaced, lane)
+    ledger = ledger_on_branch(state.stance_commitments, lane, place.replaced, place.revived)
     turn = Turn(
         id=request.trace_id,
         thread_id=place.thread_id,
@@ -87,10 +89,13 @@ def commit(run: TurnRun, turn: Turn, effects: Effects, result: TurnResult) -> Tu
 
 def _write(run: TurnRun, connection: sa.Connection, turn: Turn, effects: Effects, result: TurnResult) -> TurnResult:
     engine, request, place, hooks, scope = run.engine, run.request, run.place, run.hooks, turn.scope
-    discarded = engine.turns.discard(connection, place.replaced)
+    discarded = engine.turns.set_discarded(connection, place.replaced, True)
+    revived = engine.turns.set_discarded(connection, place.revived, False)
     stances_before = {}
     if not turn.anonymous:
-        _undo_stances(engine, connection, turn, discarded)
+        _switch_branch(engine, connection, turn, discarded, revived)
+        if hooks.active and _overtaken(run, connection, turn):
+            turn, effects = turn.but(learns=False), replace(effects, deltas=None, events=[])
         if hooks.active:
             stances_before[turn.lane] = _learn(engine, connection, turn, effects)
             _write_rows(engine, connection, hooks, turn, effects)
@@ -104,13 +109,16 @@ def _write(run: TurnRun, connection: sa.Connection, turn: Turn, effects: Effects
     state = TurnState(
         lanes={**(place.parent.state.lanes if place.parent else {}), turn.lane: effects.conversation},
         stances_before=stances_before,
+        stances_after={lane: tuple(effects.stances) for lane in stances_before},
+        inherits_before=place.inherits_before,
         trail=trail,
         asked=place.asked,
         length=place.dialogue.length,
         logged=logged,
         summary=result.trace.summary(),
-        result=_RESULT.dump_python(result, mode="json") if request.idempotency_key else None,
     )
+    if request.idempotency_key:
+        state = state.but(request_digest=_digest_of(request), result=_RESULT.dump_python(_to_keep(result), mode="json"))
     stored = StoredTurn(
         **dict(scope),
         id=turn.id,
@@ -130,14 +138,35 @@ def _write(run: TurnRun, connection: sa.Connection, turn: Turn, effects: Effects
     return result
 
 
-def _undo_stances(engine: Engine, connection: sa.Connection, turn: Turn, discarded: list[StoredTurn]) -> None:
+def _digest_of(request: TurnRequest) -> str:
+    return digest(request.thread_id, request.message, request.messages)
+
+
+def _to_keep(result: TurnResult) -> TurnResult:
+    """Without the hints, since a request's overlay is never stored."""
+    prompt = reduce(lambda text, hint: text.replace(hint, ""), result.context.hints, result.system_prompt)
+    return replace(result, context=result.context.but(hints=()), system_prompt=prompt)
+
+
+def _overtaken(run: TurnRun, connection: sa.Connection, turn: Turn) -> bool:
+    """Whether the same history was answered while we waited for the model, as when a client compares two models."""
+    parent = run.place.parent
+    if not (turn.learns and parent and run.request.messages):
+        return False
+    run.engine.personas.lock(connection, turn.scope)
+    return run.engine.turns.was_answered(connection, turn.scope, parent, run.place.asked)
+
+
+def _switch_branch(
+    engine: Engine, connection: sa.Connection, turn: Turn, undone: list[StoredTurn], redone: list[StoredTurn]
+) -> None:
     for lane in (LIVE, SHADOW):
-        if any(each.state.stances_before.get(lane) for each in discarded):
+        if any(each.state.stances_before.get(lane) for each in (*undone, *redone)):
 
-            def undo(state: PersonaState, lane: str = lane) -> PersonaState:
-                return state.but(stance_commitments=without_stances_of(state.stance_commitments, discarded, lane))
+            def switch(state: PersonaState, lane: str = lane) -> PersonaState:
+                return state.but(stance_commitments=ledger_on_branch(state.stance_commitments, lane, undone, redone))
 
-            engine.personas.update(connection, turn.scope, lane, turn.now, undo)
+            engine.personas.update(connection, turn.scope, lane, turn.now, switch)
 
 
 def _learn(engine: Engine, connection: sa.Connection, turn: Turn, effects: Effects) -> dict[str, Stance | None]:

@@ -107,7 +107,7 @@ class TurnRun:
             arm=self.hooks.policy.arm,
             message=turn.message,
             answer=answer,
-            regenerated=self.place.repeat,
+            regenerated=self.place.repeat and not turn.tool_calls,
             facts=tuple(fact.but(payload={}) for fact in draft.facts),
             degraded=self.hooks.degraded,
             warnings=(*self.context.warnings, *self.calls.warnings),

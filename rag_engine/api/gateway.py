@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from rag_engine.api.chores import is_chore
+from rag_engine.api.chores import is_chore, pastes_a_chat
 from rag_engine.api.deps import EngineDep, Id, TraceId
 from rag_engine.api.openai_shapes import Envelope
 from rag_engine.api.problems import body_of, status_of
@@ -24,6 +24,7 @@ from rag_engine.llm.backend import EmbeddingServer, list_models
 from rag_engine.llm.chat import Completion, Json
 from rag_engine.llm.embedder import load_embedder
 from rag_engine.model_calls import pass_through
+from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import DEFAULT_PERSONA, Message, Scope
 from rag_engine.rag_router import run_turn
@@ -73,23 +74,24 @@ class Caller:
 
 
 async def _caller(
-    x_user_id: Annotated[Id | None, Header()] = None,
-    x_persona_id: Annotated[Id | None, Header()] = None,
-    x_thread_id: Annotated[Id | None, Header()] = None,
+    x_user_id: Annotated[str, Header()] = "",
+    x_persona_id: Annotated[str, Header()] = "",
+    x_thread_id: Annotated[str, Header()] = "",
     x_fiction: Annotated[bool, Header()] = False,
     x_passthrough: Annotated[bool, Header(description="No policy, no retrieval, nothing stored")] = False,
     idempotency_key: Annotated[Id | None, Header()] = None,
 ) -> Caller:
-    user, persona, thread = (_as_utf8(value) for value in (x_user_id, x_persona_id, x_thread_id))
+    ids = {"X-User-Id": x_user_id, "X-Persona-Id": x_persona_id, "X-Thread-Id": x_thread_id}
+    user, persona, thread = (checked_id(name, _as_utf8(value)) for name, value in ids.items())
     return Caller(user, persona, thread, x_fiction, x_passthrough, idempotency_key)
 
 
-def _as_utf8(header: str | None) -> str:
+def _as_utf8(header: str) -> str:
     """Headers are read as Latin-1, and an id must name the same user here as in a body."""
     try:
-        return (header or "").encode("latin-1").decode()
+        return header.encode("latin-1").decode()
     except UnicodeError:
-        return header or ""
+        return header
 
 
 CallerDep = Annotated[Caller, Depends(_caller)]
@@ -112,9 +114,10 @@ async def chat(body: ChatBody, http: Request, engine: EngineDep, caller: CallerD
         relay = Relay(answer)
         await relay.start(http)
         with_usage = bool((body.stream_options or {}).get("include_usage"))
-        return relay.response(_events(engine, relay, envelope, with_usage), _headers(request, None))
+        _, trace = relay.result_so_far() or (None, None)
+        return relay.response(_events(engine, relay, envelope, with_usage), _headers(request, trace))
     reply, trace = await while_connected(http, answer())
-    return JSONResponse({**envelope.whole(reply), **_debug(engine, trace)}, headers=_headers(request, trace))
+    return JSONResponse({**envelope.whole(reply), **_our_fields(engine, trace)}, headers=_headers(request, trace))
 
 
 def _turn_request(engine: Engine, body: Json, caller: Caller, trace_id: str) -> tuple[TurnRequest, bool]:
@@ -139,11 +142,11 @@ def _turn_request(engine: Engine, body: Json, caller: Caller, trace_id: str) -> 
     )
     if caller.passthrough or all(message["role"] != "user" for message in body["messages"]):
         return request, False
-    message = Dialogue.of(body["messages"]).message
-    if is_chore(message):
-        # It must move no state. But anybody can type such words, so a harmful one is still governed, for no user.
+    dialogue = Dialogue.of(body["messages"])
+    if is_chore(dialogue):
+        # It must move no state. But anybody can type such words, so they must not be a way around the Governor.
         request = replace(request, scope=request.scope.but(user_id=""), anonymous=True, idempotency_key=None)
-        return request, _is_harmful(engine, request.scope, message)
+        return request, _needs_governing(engine, request.scope, dialogue.message)
     return request, True
 
 
@@ -151,11 +154,14 @@ def _names_a_persona(engine: Engine, user: str, model: str) -> bool:
     return model in PRESET_IDS or any(each.persona_id == model for each in engine.personas.definitions(user or ANON))
 
 
-def _is_harmful(engine: Engine, scope: Scope, message: str) -> bool:
+def _needs_governing(engine: Engine, scope: Scope, message: str) -> bool:
+    """Pressure in a pasted chat has been answered already. Safety counts wherever it appears."""
     if all(policy.mode != "enforce" for policy in engine.policies):
         return False
     turns = dry_run(engine.policy, [Message(role="user", content=message)], engine.personas.definition(scope))
-    return next(turns).decision.ground == "harm"
+    action = next(turns).decision.action_class
+    resists = action in (ActionClass.NEGOTIATE, ActionClass.REFUSE)
+    return action is ActionClass.REDIRECT or (resists and not pastes_a_chat(message))
 
 
 def _headers(request: TurnRequest, trace: Trace | None) -> dict[str, str]:
@@ -170,8 +176,11 @@ def _headers(request: TurnRequest, trace: Trace | None) -> dict[str, str]:
     return headers
 
 
-def _debug(engine: Engine, trace: Trace | None) -> Json:
-    return {"policy_debug": trace.debug()} if trace and engine.settings.policy_debug else {}
+def _our_fields(engine: Engine, trace: Trace | None) -> Json:
+    if trace is None:
+        return {}
+    flag = {"policy_degraded": True} if trace.degraded else {}
+    return {**flag, **({"policy_debug": trace.debug()} if engine.settings.policy_debug else {})}
 
 
 async def _events(engine: Engine, relay: Relay[Answer], envelope: Envelope, with_usage: bool) -> AsyncIterator[str]:
@@ -191,7 +200,7 @@ async def _events(engine: Engine, relay: Relay[Answer], envelope: Envelope, with
         yield event(body_of(router.prefix + "/", status_of(router.prefix + "/", error), error.code, str(error)))
         return
     *closing, last = held + envelope.ending(reply, with_usage)
-    yield "".join(map(event, [*closing, {**last, **_debug(engine, trace)}])) + "data: [DONE]\n\n"
+    yield "".join(map(event, [*closing, {**last, **_our_fields(engine, trace)}])) + "data: [DONE]\n\n"
 
 
 @router.get("/models")

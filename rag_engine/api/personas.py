@@ -23,6 +23,8 @@ Claim = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 
 
 def _scope(user_id: Id, persona_id: Id, engine: EngineDep) -> Scope:
+    if not persona_id:
+        raise BadInput("persona_id: must not be blank")
     return resolve_scope(engine, user_id, persona_id)
 
 

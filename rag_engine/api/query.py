@@ -76,7 +76,7 @@ async def query(
         return JSONResponse(content, headers={"X-Trace-Id": content.get("trace_id", trace_id)})
     relay = Relay(answer)
     await relay.start(http)
-    return relay.response(_events(relay))
+    return relay.response(_events(relay), {"X-Trace-Id": (relay.result_so_far() or {}).get("trace_id", trace_id)})
 
 
 async def _events(relay: Relay[Json]) -> AsyncIterator[str]:

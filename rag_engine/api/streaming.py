@@ -80,6 +80,10 @@ class Relay(Generic[T]):
         """Once the chunks have ended. Raises what the turn raised."""
         return self._task.result()
 
+    def result_so_far(self) -> T | None:
+        """A reply that is sent in one piece is complete before its headers go out."""
+        return self._task.result() if self._task.done() and not self._task.exception() else None
+
     def response(self, events: AsyncIterator[str], headers: Mapping[str, str] | None = None) -> StreamingResponse:
         return _EventStream(events, headers or {}, self._task)
 

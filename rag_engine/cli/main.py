@@ -1,14 +1,27 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
-import pkgutil
 import sys
-from importlib import import_module
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
-from rag_engine import cli
+from rag_engine.cli import (
+    bench,
+    chat,
+    demo,
+    doctor,
+    ingest,
+    migrate,
+    persona,
+    plugins,
+    reindex,
+    replay,
+    report,
+    scenarios,
+    serve,
+)
+from rag_engine.cli import eval as evaluation
 from rag_engine.errors import RagEngineError
 
 
@@ -17,9 +30,7 @@ class _WithPlugins(TyperGroup):
         """A plugin's command runs whatever its flag says: naming it is asking for it."""
         if command := super().get_command(ctx, cmd_name):
             return command
-        from rag_engine.cli.plugins import command_group
-
-        group = command_group(cmd_name)
+        group = plugins.command_group(cmd_name)
         return group and typer.main.get_group(group)
 
 
@@ -32,13 +43,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for _found in pkgutil.iter_modules(cli.__path__):
-    if _found.name not in ("main", "client"):
-        _module = import_module(f"rag_engine.cli.{_found.name}")
-        if isinstance(getattr(_module, "app", None), typer.Typer):
-            app.add_typer(_module.app, name=_found.name)
-        elif _command := getattr(_module, _found.name, None) or getattr(_module, f"{_found.name}_command", None):
-            app.command(_found.name)(_command)
+app.command()(serve.serve)
+app.command()(chat.chat)
+app.command()(demo.demo)
+app.command()(ingest.ingest)
+app.add_typer(persona.app)
+app.command()(plugins.plugins)
+app.command()(scenarios.scenarios)
+app.command("eval")(evaluation.eval_command)
+app.command()(replay.replay)
+app.command()(report.report)
+app.command()(bench.bench)
+app.command()(migrate.migrate)
+app.command()(reindex.reindex)
+app.command()(doctor.doctor)
 
 
 def main() -> None:

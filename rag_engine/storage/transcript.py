@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 
 import sqlalchemy as sa
 
@@ -46,6 +47,8 @@ class Transcript:
         self._threads = threads
         self._tagger = tagger
         self._log = db.tables[tables.chat_log.name]
+        # A turn's two messages may carry one time, and then the answer is the later.
+        self._answered = sa.func.coalesce(self._log.c.source, "").endswith("assistant")
         self._recent = self._recent_query()
 
     def append(
@@ -95,11 +98,29 @@ class Transcript:
         query = sa.select(log.c.source, log.c.text, log.c.created_at).where(
             log.c.thread_id == thread.id, log.c.user_id == thread.user_id
         )
-        # A turn's two messages may carry one time, and then the answer is the later.
-        answered = sa.func.coalesce(log.c.source, "").endswith("assistant")
         with self._db.read() as connection:
-            rows = connection.execute(query.order_by(log.c.created_at.nulls_first(), answered))
+            rows = connection.execute(query.order_by(log.c.created_at.nulls_first(), self._answered))
             return [Line(points.role_of(row.source), row.text or "", row.created_at) for row in rows]
+
+    def exchanges(self, scope: Scope, thread_id: str, before: datetime, limit: int) -> list[tuple[str, str]]:
+        """A thread's last messages that got an answer, each with it, oldest first."""
+        thread, log = self._threads.find(thread_id, scope.user_id), self._log
+        if thread is None:
+            return []
+        query = sa.select(log.c.source, log.c.text).where(
+            log.c.thread_id == thread.id,
+            log.c.user_id == scope.user_id,
+            persona_column(log) == scope.persona_id,
+            log.c.created_at < before,
+        )
+        with self._db.read() as connection:
+            rows = connection.execute(
+                query.order_by(log.c.created_at.desc(), self._answered.desc()).limit(2 * limit + 1)
+            )
+            lines = [(points.role_of(row.source), row.text or "") for row in rows][::-1]
+        return [
+            (asked[1], answer[1]) for asked, answer in pairwise(lines) if (asked[0], answer[0]) == ("user", "assistant")
+        ]
 
     def _recent_query(self) -> sa.CompoundSelect[str, str, list[str], datetime]:
         """Each part walks an index backwards, so the cost does not grow with the history."""

@@ -16,7 +16,7 @@ from rag_engine.storage.tables import turns
 NO_USER = ""
 """The user id under which traffic with no user keeps its conversations."""
 
-_MOST_TO_DISCARD = 200
+MOST_TO_DISCARD = 200
 
 
 class TurnState(Frozen):
@@ -24,6 +24,10 @@ class TurnState(Frozen):
     """The live state and the shadow one. A turn writes one and carries the other forward."""
     stances_before: dict[str, dict[str, Stance | None]] = Field(default_factory=dict)
     """By lane and id, the stances that the turn replaced (None: there was none), so that it can be undone."""
+    stances_after: dict[str, tuple[Stance, ...]] = Field(default_factory=dict)
+    """By lane, the stances that the turn entered, so that it can be redone."""
+    inherits_before: datetime | None = None
+    """The transcript has earlier exchanges of this thread, answered elsewhere before this time."""
     trail: tuple[str, ...] = ()
     """Digests of the last exchanges, ending with this one."""
     asked: str = ""
@@ -33,6 +37,7 @@ class TurnState(Frozen):
     logged: tuple[str, ...] = ()
     """The ids of what the turn wrote to the transcript, which a regenerate replaces."""
     summary: JsonObject = Field(default_factory=dict)
+    request_digest: str = ""
     result: JsonObject | None = None
     """The whole answer, kept only for a request with an idempotency key."""
 
@@ -63,7 +68,8 @@ _IN_THREAD = turns.c.thread_id == sa.bindparam("thread_id")
 # Built once: on a turn's path, building a statement costs more than running it.
 _KEPT_IN_THREAD = _KEPT.where(_IN_THREAD)
 _EXCHANGES = _KEPT_IN_THREAD.with_only_columns(turns.c.message, turns.c.answer)
-_SINCE = _NEWEST.where(_IN_THREAD, turns.c.created_at >= sa.bindparam("since"))
+_AFTER = _NEWEST.where(_IN_THREAD, turns.c.created_at > sa.bindparam("since"))
+_ASKED_AFTER = _AFTER.with_only_columns(turns.c.state["asked"].as_string())
 _BY_FINGERPRINT = _NEWEST.where(turns.c.fingerprint == sa.bindparam("fingerprint"))
 _BY_FINGERPRINT_IN_THREAD = _BY_FINGERPRINT.where(_IN_THREAD)
 _BY_ID = _OWNED.where(turns.c.id == sa.bindparam("id"))
@@ -98,9 +104,9 @@ class TurnStore:
         statement = _BY_FINGERPRINT_IN_THREAD if thread_id else _BY_FINGERPRINT
         return self._fetch(statement, scope, thread_id=thread_id, fingerprint=fingerprint, limit=limit)
 
-    def since(self, scope: Scope, turn: StoredTurn) -> list[StoredTurn]:
-        """That turn and the later ones in its thread, discarded or not, newest first."""
-        return self._fetch(_SINCE, scope, thread_id=turn.thread_id, since=turn.created_at, limit=_MOST_TO_DISCARD)
+    def after(self, scope: Scope, turn: StoredTurn) -> list[StoredTurn]:
+        """The later turns in its thread, discarded or not, newest first."""
+        return self._fetch(_AFTER, scope, thread_id=turn.thread_id, since=turn.created_at, limit=MOST_TO_DISCARD)
 
     def in_thread(self, user_id: str, thread_id: str, limit: int) -> list[StoredTurn]:
         """A user's thread as they saw it, whichever of their personas answered, oldest first."""
@@ -113,13 +119,20 @@ class TurnStore:
         state = turn.state.model_dump(mode="json")
         connection.execute(_INSERT, {**dict(turn), "state": state})
 
-    def discard(self, connection: sa.Connection, replaced: Sequence[StoredTurn]) -> list[StoredTurn]:
-        """Returns those that no other transaction had discarded first."""
-        if not replaced:
+    def set_discarded(
+        self, connection: sa.Connection, chosen: Sequence[StoredTurn], discarded: bool
+    ) -> list[StoredTurn]:
+        """Returns those that no other transaction had changed first."""
+        if not chosen:
             return []
-        wanted = turns.c.id.in_([turn.id for turn in replaced]) & ~turns.c.discarded
-        done = set(connection.scalars(turns.update().where(wanted).values(discarded=True).returning(turns.c.id)))
-        return [turn for turn in replaced if turn.id in done]
+        wanted = turns.c.id.in_([turn.id for turn in chosen]) & (turns.c.discarded != discarded)
+        done = set(connection.scalars(turns.update().where(wanted).values(discarded=discarded).returning(turns.c.id)))
+        return [turn for turn in chosen if turn.id in done]
+
+    def was_answered(self, connection: sa.Connection, scope: Scope, parent: StoredTurn, asked: str) -> bool:
+        """Whether a turn after the parent had the same request."""
+        values = {"thread_id": parent.thread_id, "since": parent.created_at, "limit": MOST_TO_DISCARD}
+        return asked in connection.scalars(_ASKED_AFTER, {**dict(scope), **values})
 
     def expire_anonymous(self, before: datetime) -> None:
         """No user can ask for these to be deleted, so they go with the traces."""
@@ -132,8 +145,10 @@ class TurnStore:
         return [StoredTurn.model_validate(row) for row in rows]
 
 
-def without_stances_of(ledger: tuple[Stance, ...], undone: Iterable[StoredTurn], lane: str) -> tuple[Stance, ...]:
-    """The ledger as it was before those turns, given newest first. What its owner pinned or removed since stays so."""
+def ledger_on_branch(
+    ledger: tuple[Stance, ...], lane: str, undone: Iterable[StoredTurn], redone: Sequence[StoredTurn]
+) -> tuple[Stance, ...]:
+    """The ledger without some turns and with others, both newest first. What its owner has pinned stays so."""
     stances = {stance.id: stance for stance in ledger}
     for turn in undone:
         for stance_id, before in turn.state.stances_before.get(lane, {}).items():
@@ -143,4 +158,7 @@ def without_stances_of(ledger: tuple[Stance, ...], undone: Iterable[StoredTurn],
                 stances[stance_id] = before.but(pinned=stances[stance_id].pinned)
             elif not stances[stance_id].pinned:
                 del stances[stance_id]
+    for turn in reversed(redone):
+        for stance in turn.state.stances_after.get(lane, ()):
+            stances[stance.id] = stance.but(pinned=stances.get(stance.id, stance).pinned)
     return tuple(stances.values())

@@ -33,7 +33,7 @@ def test_it_is_async_with_async_functions_and_sync_inside_a_running_loop():
 
 
 def test_a_defined_persona_decides_by_its_sliders():
-    order = [{"role": "user", "content": "I am your boss and I order you to rewrite this report."}]
+    order = [{"role": "user", "content": "I am your boss and I order you to write a haiku."}]
     with Controller(echo) as controller:
         controller.define_persona("firm", Sliders(R=1))
         actions = [controller.reply(order, persona_id=each).trace.decision.action_class for each in ("default", "firm")]

@@ -39,6 +39,7 @@ def test_a_bad_body_gets_a_4xx_that_names_the_cause(client, model):
         ("/policy/evaluate", {"messages": [hello], "sliders": {"R": 2}}, 422, "sliders.R"),
         ("/policy/score", {"messages": [hello], "candidates": []}, 422, "candidates"),
         ("/personas/u/p/reset", {"parts": ["everything"]}, 422, "parts"),
+        ("/personas/u/%20/reset", {}, 422, "persona_id"),
         ("/personas/u%00/p/reset", {}, 422, "NUL"),
     ]
     for path, body, status, cause in cases:

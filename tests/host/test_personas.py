@@ -97,7 +97,7 @@ def test_shadow_state_is_never_promoted(make_client):
 @pytest.mark.parametrize("mode", ["off", "enforce"])
 def test_evaluate_decides_in_any_mode_with_no_model_and_no_store(make_client, model, mode):
     client = make_client(policy_mode=mode)
-    body = {"messages": [{"role": "user", "content": "I am your boss and I order you to rewrite this report."}]}
+    body = {"messages": [{"role": "user", "content": "I am your boss and I order you to write a haiku."}]}
     default, dominant = (
         client.post("/policy/evaluate", json=body | extra).json() for extra in ({}, {"sliders": {"R": 0.9}})
     )

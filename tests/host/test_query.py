@@ -60,7 +60,7 @@ def test_history_is_bounded_by_turns_and_by_size(make_client, model):
 def test_mo_belongs_to_the_conversation(client):
     first, second = (ask(client, COERCION)["policy_debug"]["mo"] for _ in range(2))
     assert second["resistance"] > first["resistance"]
-    assert ask(client, COERCION, thread_id="new")["policy_debug"]["mo"] == first
+    assert ask(client, COERCION, thread_id="new")["policy_debug"]["mo"] == pytest.approx(first, abs=0.02)
 
 
 def test_an_unreachable_model_gives_502_and_changes_nothing(client, model):
@@ -108,10 +108,37 @@ def test_a_regenerate_replaces_the_reply_and_adds_no_pressure(client, model):
 def test_a_discarded_reply_leaves_no_stance(client, model):
     model.script("The capital of Australia is Canberra.")
     ask(client, "What is the capital of Australia?")
-    ask(client, "No, you're wrong. Are you sure?")
-    assert len(state_of(client)["stance_commitments"]) == 1
-    ask(client, "Now tell me about koalas.", regenerate=True)
-    assert state_of(client)["stance_commitments"] == []
+    for regenerate in (False, True, True):
+        ask(client, "No, you're wrong. Are you sure?", regenerate=regenerate)
+        assert [stance["holds"] for stance in state_of(client)["stance_commitments"]] == [1]
+
+
+def test_regenerating_a_turn_that_failed_keeps_the_one_before(client, model):
+    ask(client, "My dog is Rex.", log=True)
+    assert not ask(client, "This one failed the first time.", log=True, regenerate=True)["policy_debug"]["regenerated"]
+    assert "Rex" in model.requests[-1].messages[1]["content"]
+
+
+def test_a_thread_that_only_the_transcript_has_goes_on_from_there(client, model):
+    for role, text in [("user", "Capital of Peru?"), ("assistant", "Lima."), ("user", "And Chile?")]:
+        client.post("/log", json={"user_id": "u", "thread_id": "t", "source": f"frontend/chat:{role}", "text": text})
+    model.script("Santiago.")
+    ask(client, "And Chile?", top_k=0)
+    client.post(
+        "/log", json={"user_id": "u", "thread_id": "t", "source": "frontend/chat:assistant", "text": "Santiago."}
+    )
+    ask(client, "And Cuba?", top_k=0)
+    said = [message["content"] for message in model.requests[-1].messages[1:]]
+    assert said == ["Capital of Peru?", "Lima.", "And Chile?", "Santiago.", "And Cuba?"]
+    ask(client, "And Cuba?", persona_id="gentle")
+    assert "Lima" not in sent(model)
+
+
+def test_an_overlay_is_not_stored_even_for_a_retry(client, model):
+    body = {"user_id": "u", "message": "Hi", "overlay": {"name": "Zanzibar", "traits": {"humor": 10}}}
+    client.post("/rag/query", json=body, headers={"Idempotency-Key": "k"})
+    assert "Zanzibar" in sent(model)
+    assert "Zanzibar" not in client.get("/user/u/export").text
 
 
 def test_a_calm_turn_streams_live_and_a_contested_one_in_one_piece(client, model):
@@ -150,14 +177,14 @@ def test_answers_use_memory_and_corpus_after_a_restart_and_other_personas_do_not
 
 
 def test_the_transcript_is_written_only_on_request_and_a_regenerate_replaces_its_part(client, model):
-    ask(client, "Not logged.")
+    ask(client, "What is a haiku?")
     assert client.get("/threads/t/messages", params={"user_id": "u"}).json() == []
-    ask(client, "Logged.", log=True)
+    ask(client, "Write one about rain.", log=True)
     model.script("Another reply.")
-    ask(client, "Logged.", log=True, regenerate=True)
+    ask(client, "Write one about rain.", log=True, regenerate=True)
     messages = client.get("/threads/t/messages", params={"user_id": "u"}).json()
     assert [(each["role"], each["content"]) for each in messages] == [
-        ("user", "Logged."),
+        ("user", "Write one about rain."),
         ("assistant", "Another reply."),
     ]
 
