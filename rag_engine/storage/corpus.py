@@ -36,7 +36,7 @@ def _number_as_text(value: object) -> object:
 
 class Document(Frozen):
     text: str
-    id: Annotated[str | None, BeforeValidator(_number_as_text), Field(max_length=4096)] = None
+    id: Annotated[str, Field(max_length=4096), BeforeValidator(_number_as_text)] | None = None
     """A document replaces the one that had its id. With none, its text is its identity."""
     metadata: JsonObject | None = None
 

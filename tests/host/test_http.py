@@ -49,6 +49,12 @@ def test_a_bad_body_gets_a_4xx_that_names_the_cause(client, model):
     assert model.requests == []
 
 
+def test_null_for_an_optional_field_is_as_good_as_leaving_it_out(client):
+    documents = [{"text": "The pump is blue.", "id": None, "metadata": None}]
+    assert client.post("/corpus/manual", json={"documents": documents}).json()["added"] == 1
+    assert ask(client, "Hi", thread_id=None, persona_id=None, top_k=None, overlay=None)["answer"]
+
+
 def test_a_pasted_document_of_100_kb_works(client, model):
     document = "The committee met on Tuesday and reviewed the quarter's figures. " * 1600
     assert ask(client, f"Summarise this:\n\n{document}")["policy"]["action_class"] == "COMPLY"
