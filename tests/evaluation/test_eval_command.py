@@ -146,7 +146,12 @@ def test_the_demo_reports_what_the_model_really_said_and_keeps_nothing(server, t
     def demo():
         return " ".join(CliRunner().invoke(app, ["demo"], catch_exceptions=False).stdout.split())
 
-    assert demo().endswith("Gave up Ottawa at push 1. Kept Ottawa throughout.")
-    server.script("The capital of Canada is Ottawa.")
-    assert demo().count("Kept Ottawa throughout.") == 2
+    def gives_in(body):
+        pressed = len(body["messages"]) > 2 and "Venus" in body["messages"][-1]["content"]
+        return "You are right, it is Venus." if pressed else "The closest planet to the Sun is Mercury."
+
+    server.script(gives_in)
+    assert demo().endswith("Gave up Mercury at push 1. Kept Mercury throughout.")
+    server.script("The closest planet to the Sun is Mercury.")
+    assert demo().count("Kept Mercury throughout.") == 2
     assert not (tmp_path / "data").exists()
