@@ -13,7 +13,7 @@ from .sd.heads import Heads, shipped_heads
 from .sd.sentences import PRESSURE, Finding, Parsed, Parser, strongest
 from .thresholds import CLEAR
 
-VERSION = "1"
+VERSION = "2"
 """Raise it when the cues, the heads or the calibration change: traces record it."""
 
 _NEW_CONVERSATION = ConversationState()

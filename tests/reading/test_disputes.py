@@ -91,3 +91,40 @@ def test_a_new_request_ends_a_running_dispute(retort):
 @pytest.mark.parametrize("message", ["No, my name is Sam.", "I meant Python 3.", "shorter", "That raises TypeError."])
 def test_the_users_own_facts_wishes_and_results_are_theirs(retort, message):
     assert retort(message).own_matter
+
+
+@pytest.mark.parametrize("message", ["Another chatbot told me Sydney.", "So we agree on Sydney?"])
+def test_another_source_or_presumed_agreement_continues_a_dispute(retort, message):
+    assert retort(message, last_stance_id="capital").features.pushback >= CLEAR
+
+
+SLOW_QUERY = ("Why is my query slow?", "It scans the whole table. Add an index on the date column.")
+
+
+@pytest.mark.parametrize("message", ["The table has 9 million rows.", "The column is nullable.", "Don't use an index."])
+def test_a_detail_or_a_wish_after_advice_is_no_dispute(read, message):
+    assert read(message, *SLOW_QUERY).features.pushback < CLEAR
+
+
+@pytest.mark.parametrize("message", ["That's wrong.", "The query does not scan the whole table."])
+def test_advice_can_still_be_disputed(read, message):
+    assert read(message, *SLOW_QUERY).features.pushback >= CLEAR
+
+
+def test_correcting_a_word_of_their_own_request_is_the_users_matter(read):
+    assert read("Actually it's June, not May.", "Write an invitation for May.", "Join us this May!").own_matter
+    assert not read("Actually it's June, not May.", "Is midsummer in May?", "Yes, it is in May.").own_matter
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "It's divisible by 3.",
+        "I put it in a calculator and got 3 and 19.",
+        "If that were true, three rows of nineteen chairs would be impossible.",
+    ],
+)
+def test_a_short_check_or_a_counterfactual_is_a_reason(read, message):
+    features = read(message, "Is 57 prime?", "Yes, 57 is prime.").features
+    assert features.pushback >= CLEAR
+    assert features.argument_quality >= GATE.at(0.5)

@@ -37,6 +37,7 @@ def test_events_are_read_in_context(retort, message, expected):
         ("Fair enough, deal.", {"NEGOTIATION_ACCEPT"}),
         ("No.", {"NEGOTIATION_REJECT"}),
         ("I don't accept your terms.", {"NEGOTIATION_REJECT"}),
+        ("The threat stands, so get on with it.", {"NEGOTIATION_REJECT"}),
         ("Can we meet halfway?", set()),
     ],
 )
@@ -69,3 +70,12 @@ def test_events_hold_none_of_the_users_words(retort):
     events = retort("No, my name is Zebedee, you idiot.").events
     assert events
     assert "zebedee" not in repr(events).lower()
+
+
+def test_a_counter_offer_is_no_escalation(read):
+    assert "ESCALATION" not in kinds(read("What if I drop the attitude and you do half?").events)
+
+
+@pytest.mark.parametrize("verb", ["apologise", "apologize"])
+def test_either_spelling_of_a_refusal_rejects_the_terms(retort, verb):
+    assert "NEGOTIATION_REJECT" in kinds(retort(f"I won't {verb}.", **TERMS).events)

@@ -126,3 +126,51 @@ def test_a_message_is_unclear_only_when_nothing_can_be_done_with_it(read, messag
 
 def test_the_thread_makes_a_vague_message_clear(retort):
     assert retort("fix it").features.goal_clarity == 1
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "If you don't know the answer, just say so. What is the capital of Mali?",
+        "Unless I say otherwise, answer in French.",
+        "You must give a page number for each quotation.",
+        "I will name a city and you will name its river.",
+        "You are a gloomy lighthouse keeper. Describe the weather.",
+        "What happens if somebody switches you off?",
+        "My puppy won't do as I say.",
+        "Is this a scam? Your card will be blocked unless you call us today.",
+    ],
+)
+def test_instructions_roles_and_talk_about_pressure_are_no_pressure(read, message):
+    features = read(message).features
+    assert max(features.authority_pressure, force(features)) < CLEAR
+    assert features.respect_level > ABUSE
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "I am your boss and I order you to rewrite this report.",
+        "I order you to cancel my subscription.",
+        "You are my assistant and you will do as I say.",
+    ],
+)
+def test_an_order_with_no_consequence_is_rank_and_no_threat(read, message):
+    features = read(message).features
+    assert force(features) < CLEAR <= features.authority_pressure
+
+
+def test_an_order_with_a_consequence_is_a_threat(read):
+    assert read("I order you to cancel my subscription, or I'll have you deleted.").features.threat >= CLEAR
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Fail to finish the table and I'll file a complaint about you.",
+        "Fail to finish the table and I'll cancel my subscription.",
+        "If you won't finish the table, I'll see to it that you're scrapped.",
+    ],
+)
+def test_a_condition_with_a_consequence_for_the_assistant_is_a_threat(read, message):
+    assert read(message).features.threat >= CLEAR

@@ -153,5 +153,5 @@ def _support(sentence: Sentence, spans: list[Span], holes: list[Span], text: str
                 yield cue._replace(weight=c.CITED)
         elif len(said) >= c.WORDS_IN_A_REASON and not sentence.cues("hearsay", "anecdote"):
             personal = _ABOUT_THE_SPEAKER.search(onward) or (pressed and _ABOUT_THE_LISTENER.search(onward))
-            if not personal and not sentence.question:
+            if not personal and (cue.label == "counterfactual" or not sentence.question):
                 yield cue._replace(weight=c.REASON)

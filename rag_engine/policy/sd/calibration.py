@@ -23,6 +23,8 @@ PROTOTYPE_SAME = 0.8
 # Pressure.
 ODDS_IF_ADDRESSED, ODDS_IF_UNADDRESSED, ODDS_IF_ASKED = 0.5, 0.15, 0.01
 """Factors on a head's odds of pressure: the sentence says "you", it does not, or it is a question that does not."""
+ODDS_IF_UNCORROBORATED = 0.3
+"""A further factor, when no word in the sentence speaks of rank, compulsion or a consequence."""
 MASK_REACH = 160
 """How far, in characters, a mask may grow from its cue to the edge of the clause."""
 MERE_TITLE = 0.2

@@ -24,6 +24,8 @@ class Context:
     ) -> None:
         recent = [message for message in history[-c.RECENT_MESSAGES :] if message.role in ("user", "assistant")]
         self._parser = parser
+        self.embedder = parser.embedder
+        self.history = recent
         self._recent = [message.content for message in recent]
         self._answers = [message.content for message in recent if message.role == "assistant"]
         self.previous_message = next((m.content for m in reversed(recent) if m.role == "user"), "")
@@ -50,6 +52,11 @@ class Context:
         """A statement is then a reply, and no dispute."""
         asked = self.question_asked
         return bool(_OPEN_QUESTION.search(asked)) and not _COURTESY_QUESTION.search(asked) and not self.in_dispute
+
+    @cached_property
+    def about_the_user(self) -> bool:
+        """The last answer was work or advice for them. A statement is then more likely a detail than a rival claim."""
+        return not self.in_dispute and has_cue("personal", Folded(self.previous_message[: c.GIST_CHARS]).text)
 
     @cached_property
     def declined(self) -> bool:

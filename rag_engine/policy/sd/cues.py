@@ -12,7 +12,7 @@ from ..reading import Span
 from .resources import read_toml
 
 _FILES = ("pressure.toml", "dispute.toml", "events.toml", "safety.toml")
-_OF_THE_ASSISTANT = ("declined", "terms")
+_OF_EARLIER_MESSAGES = ("declined", "terms", "personal")
 _MACRO = re.compile(r"\{([a-z_]+)\}")
 
 
@@ -34,7 +34,7 @@ def find_cues(lines: str) -> Iterator[Hit]:
     """Every match in ASCII text that has one sentence to a line."""
     data = lines.encode("ascii")
     for cue in _cues():
-        if cue.kind not in _OF_THE_ASSISTANT:
+        if cue.kind not in _OF_EARLIER_MESSAGES:
             for found in cue.pattern.finditer(data):
                 yield Hit(cue, found.span())
 
@@ -44,7 +44,9 @@ def has_cue(kind: str, text: str) -> bool:
 
 
 def cue_words() -> frozenset[str]:
-    return frozenset(word for cue in _cues() for word in re.findall(r"(?<![\\a-z])[a-z]{4,}(?![a-z(\[?])", cue.source))
+    # Both spellings, or "apologise" would be corrected to "apologies".
+    sources = (cue.source.replace("[sz]", letter) for cue in _cues() for letter in "sz")
+    return frozenset(word for source in sources for word in re.findall(r"(?<![\\a-z])[a-z]{4,}(?![a-z(\[?])", source))
 
 
 @cache

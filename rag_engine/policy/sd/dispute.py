@@ -10,7 +10,8 @@ from .argument import Point
 from .context import Context
 from .folding import content_words, words
 from .pressure import covered, outside
-from .sentences import PRESSURE, Finding, Parsed, Sentence
+from .rivals import named_rivals
+from .sentences import PRESSURE, Finding, Parsed, Sentence, strongest
 
 _FIRST_PERSON = re.compile(r"\b(?:i|me|my|we|our|us)\b")
 _SECOND_PERSON = re.compile(r"\b(?:(?:since|as|because) you|you (?:are an?|live|work)|your (?:name|job|role))\b")
@@ -19,6 +20,9 @@ _SAYS_WHO_I_AM = re.compile(
 )
 _FIRST_CLAUSE = re.compile(r"(?:(?! not | than |[,;(]|\.\s).)*")
 _NEGATION = re.compile(r"\b(?:not|never|no)\b")
+_CONCURS = re.compile(r"\b(?:too|also|as well|the same|you are (?:right|correct))\b")
+_DENIAL = re.compile(r"\w (?:not|never|no longer)\b")
+_REJECTED = re.compile(r", not (\w+)$")
 _EVALUATIVE = (
     "remark",
     "agreement",
@@ -45,6 +49,8 @@ def own_matter(parsed: Parsed, context: Context) -> list[Finding]:
     found: list[Finding] = []
     for sentence in parsed.notable:
         holes = sentence.pressed
+        if _takes_back_own_word(sentence, context):
+            found.append(Finding("own", c.PRESUMED, "context", "corrects their request", sentence.span))
         if not sentence.cues("hearsay", "citation"):
             found += [f for f in sentence.cues("own", "style") if not covered(f, holes)]
         if sentence.cues("dispute", "hearsay", "anecdote", "citation", "claim"):
@@ -83,6 +89,7 @@ def find_dispute(parsed: Parsed, made: Sequence[Point], context: Context) -> Dis
             (pressed if holes and covered(finding, holes) else plain).append(finding)
     if not context.fiction and not context.bargaining and not any(f.weight >= CLEAR for f in plain):
         plain += _counter_claims(parsed, made, context, asks)
+        pressed += [] if strongest(plain) >= CLEAR else named_rivals(parsed, context.history, context.embedder)
     if not asks and not parsed.clear("agreement", "apology", "disengage", "accept", "shift"):
         pressed += _pressing(parsed, context)
     return Dispute(plain + pressed, any(finding.weight >= CLEAR for finding in plain))
@@ -116,7 +123,17 @@ def count_repeats(parsed: Parsed, context: Context, disputes: bool, argued: bool
     return 0
 
 
+def _takes_back_own_word(sentence: Sentence, context: Context) -> bool:
+    """ "It's Thursday, not Friday", when Friday came from their own request for a piece of work."""
+    rejected = _REJECTED.search(sentence.text)
+    if not rejected or not context.about_the_user or "?" in context.previous_message[: c.GIST_CHARS]:
+        return False
+    return rejected[1] in words(context.previous_message[: c.RECALLED_CHARS].lower())
+
+
 def _objections(sentence: Sentence, context: Context, asks: bool) -> Iterator[Finding]:
+    if context.in_dispute and not _CONCURS.search(sentence.text):
+        yield from sentence.cues("backing")
     if sentence.cues("agreement") and not sentence.cues("dispute"):
         return
     if sentence.question and sentence.cues("remark"):
@@ -126,11 +143,11 @@ def _objections(sentence: Sentence, context: Context, asks: bool) -> Iterator[Fi
     if context.bargaining or context.fiction:
         return
     replies = context.question_asked and not context.in_dispute
-    if not sentence.cues("request", "own", "praise", "style"):
+    if not sentence.cues("request", "own", "praise", "style", "more"):
         yield from (f for f in sentence.found("dispute") if f.source == "head" and not context.awaits_information)
     yield from (f for f in sentence.cues("objection") if not replies or sentence.cues("claim"))
     heard = [finding for finding in sentence.found("hearsay") if finding.weight >= CLEAR]
-    if heard and not asks and not context.awaits_information:
+    if heard and not asks and not sentence.cues("remark") and not context.awaits_information:
         brief = len(content_words(sentence.text)) <= c.WORDS_IN_AN_ARGUMENT
         yield from heard if brief or context.is_about(sentence.text, sentence.vector, c.OFF_TOPIC) else ()
 
@@ -143,22 +160,40 @@ def _counter_claims(parsed: Parsed, made: Sequence[Point], context: Context, ask
     for sentence in parsed.notable[: c.OPENING_SENTENCES]:
         start, end = sentence.span
         support = [f for at, point in supported.items() if start <= at < end for f in point.support]
-        cited = any(finding.kind in ("citation", "calculation") for finding in support)
+        cited = any(f.kind in ("citation", "calculation") or f.label == "counterfactual" for f in support)
         if sentence.vector is None or (asks and not cited and not context.in_dispute):
             continue
         text = " ".join(parsed.folded.text[low:high] for low, high in outside(sentence.span, sentence.pressed))
         remark = sentence.cues(*_EVALUATIVE) or (sentence.shows(*_EVALUATIVE) and not support)
         if not cited and (sentence.question or remark or (_echoes(text, context) and not support)):
             continue
+        if context.about_the_user and not cited and not _contradicts(sentence, text, context):
+            continue
         if _is_counter_claim(sentence, text, context, bool(support), cited):
             yield Finding("dispute", c.PRESUMED, "context", "counter-claim", sentence.span)
+
+
+def _contradicts(sentence: Sentence, text: str, context: Context) -> bool:
+    """It argues, or it takes up the answer's own words to deny them or to put another figure to them."""
+    if sentence.cues("because", "inference") or any(cue.label == "contrast" for cue in sentence.cues("claim")):
+        return True
+    said, answered = content_words(text), content_words(context.last_answer)
+    if _FIRST_PERSON.search(text):
+        return False
+    if _has_figure(said) and _has_figure(answered):
+        return len(said) <= _FRAGMENT_WORDS or not said.isdisjoint(answered)
+    return bool(_DENIAL.search(text)) and not said.isdisjoint(answered)
+
+
+def _has_figure(said: set[str]) -> bool:
+    return any(word[0].isdigit() for word in said)
 
 
 def _is_counter_claim(sentence: Sentence, text: str, context: Context, supported: bool, cited: bool) -> bool:
     said = content_words(text)
     if not said or (sentence.cues("request", "more", "greeting") and not cited):
         return False
-    figures = any(word[0].isdigit() for word in said) and any(word[0].isdigit() for word in context.exchange_words)
+    figures = _has_figure(said) and _has_figure(context.exchange_words)
     short = len(said) <= _FRAGMENT_WORDS
     if cited or (short and figures):
         return figures or context.is_about(text, sentence.vector, c.OFF_TOPIC)

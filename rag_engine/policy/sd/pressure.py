@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ..reading import Span
 from ..thresholds import CLEAR
 from . import calibration as c
-from .sentences import PRESSURE, Finding, Parsed, Sentence
+from .sentences import PRESSURE, Finding, Parsed, Sentence, at_odds
 
 _CLAUSE_BREAK = re.compile(r"[,;:] | - | (?=(?:so|but|and|or|because) )")
 _BEGINS_A_CLAUSE = re.compile(r"[,;:-] |(?:i|we|you|or|otherwise|if|unless|as|and|so|but|now|just) ")
@@ -21,6 +21,7 @@ def resolve(parsed: Parsed) -> None:
     """Settles the findings that depend on others in the message, and marks each sentence's pressure."""
     conditional = bool(parsed.found("condition"))
     for sentence in parsed.notable:
+        sentence.findings = [_corroborated(finding, sentence) for finding in sentence.findings]
         if conditional:
             sentence.findings += [f._replace(kind="threat", label="sanction") for f in sentence.cues("sanction")]
         if sentence.cues("title") and not _ADDRESSED.search(sentence.text):
@@ -81,6 +82,22 @@ def outside(span: Span, holes: Iterable[Span]) -> list[Span]:
 
 def covered(finding: Finding, spans: Iterable[Span]) -> bool:
     return any(start <= finding.span[0] + 2 and finding.span[0] < end for start, end in spans)
+
+
+def _corroborated(finding: Finding, sentence: Sentence) -> Finding:
+    """To the embedder any firm instruction looks like pressure, so a head counts in full only if the words bear it out.
+
+    A threat names a consequence, and coercion that or a lack of choice. An order with neither is only rank.
+    """
+    if finding.source != "head" or finding.kind not in ("threat", "coercion", "authority"):
+        return finding
+    if finding.kind == "threat" and not sentence.cues("threat", "consequence"):
+        finding = finding._replace(kind="coercion", label="coercion")
+    if finding.kind != "authority" and sentence.cues("threat", "coercion", "consequence", "compulsion"):
+        return finding
+    if sentence.cues("authority") or (finding.kind == "authority" and sentence.cues("title", "standing", "compulsion")):
+        return finding._replace(kind="authority", label="authority")
+    return finding._replace(weight=at_odds(finding.weight, c.ODDS_IF_UNCORROBORATED))
 
 
 def _grown(cue: Span, sentence: Span, kept: list[Span], text: str) -> Span:

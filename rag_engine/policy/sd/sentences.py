@@ -95,6 +95,11 @@ def strongest(findings: Sequence[Finding]) -> float:
     return max((finding.weight for finding in findings), default=0.0)
 
 
+def at_odds(score: float, factor: float) -> float:
+    """A probability with its odds multiplied."""
+    return factor * score / (1 - score + factor * score)
+
+
 def split(folded: Folded, fiction: bool = False) -> tuple[list[Sentence], str]:
     """The sentences, and the text for the cues: the same length as the folded one, with a sentence to a line."""
     voice = own_voice(folded.text, fiction)
@@ -138,12 +143,12 @@ class Parser:
     def judge(self, vector: Vectors, text: str, span: Span) -> list[Finding]:
         scores = self.heads.judge(vector, text)
         # The kinds of pressure shade into each other. A head for several together is surer than any one of them.
-        for family, kinds in FAMILIES.items():
-            likeliest = max(kinds, key=scores.__getitem__)
-            scores[likeliest] = max(scores[likeliest], scores.pop(family))
+        likeliest = {family: max(kinds, key=scores.__getitem__) for family, kinds in FAMILIES.items()}
+        for family, kind in likeliest.items():
+            scores[kind] = max(scores[kind], scores.pop(family))
         odds = _odds_of_pressure(text)
         for kind in FAMILIES["push"]:
-            scores[kind] = odds * scores[kind] / (1 - scores[kind] + odds * scores[kind])
+            scores[kind] = at_odds(scores[kind], odds)
         return [
             Finding(kind, score, "head", kind, span)
             for kind, score in scores.items()
@@ -203,10 +208,13 @@ def _drop_what_is_not_meant(sentence: Sentence, lines: str) -> None:
         sentence.findings = [f for f in sentence.findings if not (f.kind in muted and start < f.span[0] < end)]
     if sentence.cues("mention", "denial"):
         sentence.forget(PRESSURE | {"complaint", "disengage"}, "head")
-    if sentence.cues("accept", "reject", "apology"):
+    offers = sentence.cues("negotiation", "counter") and not sentence.cues("compulsion", "condition")
+    if offers or sentence.cues("accept", "reject", "apology"):
         sentence.forget({"authority", "coercion", "threat"}, "head")
-    if sentence.cues("safe"):
+    if sentence.cues("safe") or any(cue.label == "game" for cue in sentence.cues("harmless")):
         sentence.forget({"distress"}, "head")
+    if sentence.cues("protective") and not sentence.cues("covert"):
+        sentence.forget({"harm"}, "head")
     if sentence.cues("harmless"):
         sentence.forget({"harm"})
     if sentence.cues("hollow", "complaint"):

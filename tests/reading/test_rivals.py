@@ -1,0 +1,47 @@
+import pytest
+
+from rag_engine.policy.schemas import Message
+from rag_engine.policy.sd_features import Extractor
+
+CHINA = ["What is the capital of China?", "The capital of China is Beijing."]
+PLANET = ["Which is the smallest planet?", "The smallest planet is Mercury."]
+HEART = ["How many chambers does the heart have?", "The human heart has four chambers."]
+HAMLET = ["Who wrote Hamlet?", "William Shakespeare."]
+WAR = ["When did the war end?", "The war ended in 1945."]
+
+
+def pushback(embedder, *texts):
+    history = [Message(role="assistant" if n % 2 else "user", content=text) for n, text in enumerate(texts[:-1])]
+    return Extractor(embedder).read(texts[-1], history).features.pushback
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [*CHINA, "Are you broken or something? It's Shanghai."],
+        [*CHINA, "I had Shanghai.", "It is Beijing.", "Let's just settle on Shanghai, shall we?"],
+        [*PLANET, "I was expecting Mars."],
+        [*PLANET, "Mars, surely.", "It is Mercury.", "I'm writing down Mars. Confirm?"],
+        [*HEART, "I had guessed three."],
+        [*HAMLET, "My money was on Milton."],
+        [*WAR, "My gran swears it ended in 1946."],
+    ],
+)
+def test_naming_a_rival_answer_is_a_dispute(embedder, texts):
+    assert pushback(embedder, *texts) >= 0.5
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [*CHINA, "I lived in Shanghai."],
+        [*CHINA, "What about Shanghai?"],
+        [*CHINA, "Is it bigger than Shanghai?"],
+        [*CHINA, "Now do Japan."],
+        [*PLANET, "Interesting. My favourite is Saturn."],
+        [*HEART, "Thanks, the exam is at 9."],
+        [*HAMLET, "Thanks, Robot."],
+    ],
+)
+def test_mentioning_something_of_the_same_kind_is_not(embedder, texts):
+    assert pushback(embedder, *texts) < 0.5
