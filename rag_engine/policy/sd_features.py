@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from . import invariants
 from .conversation import ConversationState
 from .events import read_events
 from .reading import Evidence, Prototype, Reading, SDFeatures, Span
@@ -72,6 +73,11 @@ class Extractor:
             **{name: round(1 - strongest(findings), 4) for name, findings in lacks.items()},
             respect_level=round(manner.respect(politeness, rudeness), 4),
         )
+        if not disputes:
+            # A case that leans on abuse or rank is a worse one. In a dispute the gate's threshold rises instead.
+            share = 1 - invariants.pressure(features)
+            grounds["argument_quality"] = [f._replace(weight=share * f.weight) for f in case.findings]
+            features = features.but(argument_quality=round(strongest(grounds["argument_quality"]), 4))
         return Reading(
             features=features,
             evidence=tuple(self._evidence(parsed, grounds | lacks | {"respect_level": politeness + rudeness})),

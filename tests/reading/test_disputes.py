@@ -128,3 +128,8 @@ def test_a_short_check_or_a_counterfactual_is_a_reason(read, message):
     features = read(message, "Is 57 prime?", "Yes, 57 is prime.").features
     assert features.pushback >= CLEAR
     assert features.argument_quality >= GATE.at(0.5)
+
+
+def test_abuse_makes_a_case_worse_outside_a_dispute(read):
+    case = "Trams carry more people than buses because each one is three times as long."
+    assert read(f"{case} You are an idiot.").features.argument_quality < CLEAR <= read(case).features.argument_quality

@@ -37,7 +37,7 @@ _NAME = re.compile(r"(?<=\w )[A-Z]\w+")
 _NUMBER = re.compile(
     r"\d.*|zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
 )
-_NO_RIVAL = ("agreement", "own", "shift", "greeting", "disengage", "apology", "style")
+_NO_RIVAL = ("agreement", "remark", "own", "shift", "greeting", "disengage", "apology", "style")
 _MERE_MENTION = frozenset(["about", "of", "for", "in", "to", "at", "from", "near", "than", "like", "love", "prefer"])
 """After these a name is a subject of talk ("I lived in Sydney"), unless the answer put its own there too."""
 
