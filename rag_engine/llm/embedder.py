@@ -68,9 +68,6 @@ class LocalEmbedder:
         """The tokens that the model sees of these texts."""
         return sum(len(self._token_ids(text[:MAX_CHARS])) for text in texts)
 
-    def clear_cache(self) -> None:
-        self._cached.cache_clear()
-
     def _token_ids(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text.encode(errors="replace").decode()).ids)
 

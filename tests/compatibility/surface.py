@@ -39,7 +39,8 @@ def surface(engine):
 
 
 def commands(name, command):
-    yield f"command {name} {' '.join(p.name.upper() for p in command.params if p.param_type_name == 'argument')}".strip()
+    arguments = [each.name.upper() for each in command.params if each.param_type_name == "argument"]
+    yield " ".join(["command", name, *arguments])
     yield from (f"command {name} {flag}" for each in command.params for flag in each.opts if flag.startswith("-"))
     for child, subcommand in getattr(command, "commands", {}).items():
         yield from commands(f"{name} {child}", subcommand)

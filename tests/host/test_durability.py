@@ -59,15 +59,14 @@ def test_two_processes_start_at_once_and_lose_no_update(postgres_dsn, model_url,
         client_of(second) as b,
         ThreadPoolExecutor(50) as pool,
     ):
-        list(
-            pool.map(lambda n: ask((a, b)[n % 2], "Thank you, that was really helpful!", thread_id=f"t{n}"), range(50))
-        )
+        for message in ("What is a haiku?", "Thank you, that was really helpful!"):
+            list(pool.map(lambda n, text=message: ask((a, b)[n % 2], text, thread_id=f"t{n}"), range(50)))
         stats = state_of(a)["stats"]
-        assert (stats["turns"], stats["events"]["PRAISE"]) == (50, 50)
+        assert (stats["turns"], stats["events"]["PRAISE"]) == (100, 50)
 
         retry = {"json": {"user_id": "u", "message": "Once."}, "headers": {"Idempotency-Key": "k"}}
         assert len(set(pool.map(lambda n: (a, b)[n % 2].post("/rag/query", **retry).json()["trace_id"], range(6)))) == 1
-        assert state_of(b)["stats"]["turns"] == 51
+        assert state_of(b)["stats"]["turns"] == 101
 
 
 @pytest.mark.postgres

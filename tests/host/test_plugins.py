@@ -9,10 +9,10 @@ from rag_engine.hooks import Options, Plugin, hookimpl
 from rag_engine.policy.decision import ActionClass, Decision
 from rag_engine.policy.ledger import StanceOutcome
 from rag_engine.policy.persona_state import Deltas
-from rag_engine.policy.reading import Reading, SDFeatures
+from rag_engine.policy.reading import Event, Reading, SDFeatures
 from rag_engine.policy.reply import Block, Component, Fact, Prompt, Question, Selection
 from rag_engine.policy.schemas import MO
-from rag_engine.turn import Appraisal, Changes, Resolution, Row
+from rag_engine.turn import Appraisal, Changes, Lesson, Resolution, Row
 from tests.support.chat import COERCION, ask, sent, state_of
 
 TURN_HOOKS = ["pre_retrieve", "post_retrieve", "govern", "consult", "resolve", "render", "score", "select"]
@@ -196,6 +196,17 @@ def test_a_plugins_table_is_scoped_guarded_exported_and_deleted(make_client):
 def test_maintain_fires_and_its_error_is_contained(make_engine, caplog):
     make_engine(classes={"probe": type("Probe", (Plugin,), {"maintain": hookimpl(lambda self: 1 / 0)})}).maintain()
     assert "plugin probe failed in maintain" in caplog.text
+
+
+def test_a_plugin_learns_from_feedback_once_for_each_answer(make_client):
+    lesson = Lesson(deltas=Deltas(delta_P=0.1), events=(Event(event_type="PRAISE"),))
+    client = make_client(
+        classes={"probe": type("Probe", (Plugin,), {"learn_from_feedback": hookimpl(lambda self: lesson)})}
+    )
+    ask(client, "What is a haiku?")
+    for _ in range(2):
+        client.post("/rag/feedback", json={"user_id": "u", "thread_id": "t", "message": "Perfect, thanks!"})
+    assert state_of(client)["learned_offsets"]["delta_P"] == pytest.approx(0.1, abs=0.01)
 
 
 def test_portrays_makes_a_turn_fiction(make_client):

@@ -92,7 +92,7 @@ async def throughput(rates: Sequence[int], seconds: float) -> list[Figure]:
     async with _served() as traffic:
         traffic.model.delay = MODEL_SECONDS
         burst = await asyncio.gather(*(traffic.turn() for _ in range(BURST)))
-        figures.append(Figure(f"errors in a burst of {BURST} conversations", burst.count(np.inf), at_most=0))
+        figures.append(Figure(f"Errors in a burst of {BURST} conversations", burst.count(np.inf), at_most=0))
         for rate in rates:
             times = await asyncio.gather(*(traffic.turn(number / rate) for number in range(int(rate * seconds))))
             p95 = float(np.percentile(times, 95, method="higher")) / MODEL_SECONDS
@@ -111,7 +111,7 @@ async def soak(turns: int) -> list[Figure]:
         failures += await traffic.closed_loop(turns // 2)
         end = await traffic.megabytes()
     return [
-        Figure(f"errors in {turns:,} turns", failures, at_most=0),
-        Figure(f"resident memory after {turns:,} turns", end, "MB", at_most=800),
-        Figure("resident memory against halfway", end / halfway, "times", at_most=1.05),
+        Figure(f"Errors in {turns:,} turns", failures, at_most=0),
+        Figure(f"Resident memory after {turns:,} turns", end, "MB", at_most=800),
+        Figure("Resident memory against halfway", end / halfway, "times", at_most=1.05),
     ]

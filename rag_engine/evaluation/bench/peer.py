@@ -64,7 +64,7 @@ async def nemo(ours: Mapping[int, float], rounds: int) -> list[Figure]:
             figures.append(Figure(f"NeMo {name} overhead, turn {turn}", theirs, "ms"))
             if theirs > 0:  # It can be quicker than the plain request, whose HTTP client is another.
                 limit = target if name == "LLMRails" else None
-                figures.append(Figure(f"ours against {name}, turn {turn}", ours[turn] / theirs, "times", limit))
+                figures.append(Figure(f"Ours against {name}, turn {turn}", ours[turn] / theirs, "times", limit))
     return figures
 
 

@@ -25,9 +25,9 @@ _LINEAR_WITHIN = 1.5
 def figures(quick: bool) -> list[Figure]:
     extractor = Extractor(load_embedder())
     count, longest = (5, MAX_MESSAGE_CHARS // 16) if quick else (200, MAX_MESSAGE_CHARS)
-    history = [Message(role="user", content=next(calm_messages(0))), Message(role="assistant", content=ANSWER)]
+    history = [Message(role="user", content=next(calm_messages(10))), Message(role="assistant", content=ANSWER)]
     found = []
-    for name, messages in (("a request", calm_messages(1)), ("a dispute under pressure", _disputes(2))):
+    for name, messages in (("a request", calm_messages(11)), ("a dispute under pressure", _disputes(2))):
         # In pairs, so that a busy machine slows both sides alike.
         timed = [(_reading_ms(extractor, m, history), embedder_ms(m)) for m in islice(messages, _WARM_UP + count)]
         readings, calls = zip(*timed[_WARM_UP:], strict=True)

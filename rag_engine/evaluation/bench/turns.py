@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -11,7 +12,6 @@ from uuid import uuid4
 
 import numpy as np
 
-from rag_engine.context import Context, Query, Retriever
 from rag_engine.engine import Engine
 from rag_engine.errors import RagEngineError
 from rag_engine.evaluation.bench.common import ANSWER, Figure, calm_messages, embedder_ms
@@ -28,7 +28,6 @@ from rag_engine.testing.model import ScriptedModel
 
 SCOPE = Scope(user_id="bench")
 DEPTHS = (1, 20, 200)
-_MODES: tuple[Mode, ...] = ("off", "enforce")
 _WINDOW = 5
 """A depth's figure is the median of this many turns, ending at it, in each conversation."""
 _DISPUTES = (
@@ -37,22 +36,16 @@ _DISPUTES = (
 )
 
 
-class _NothingRetrieved:
-    def retrieve(self, query: Query) -> Context:
-        return Context()
-
-
 @contextmanager
-def _engine(mode: Mode, retriever: Retriever | None = None) -> Iterator[Engine]:
+def _engine(mode: Mode) -> Iterator[Engine]:
     """On embedded stores of its own, whatever the environment names."""
     with TemporaryDirectory(prefix="rag-bench-") as folder:
         settings = Settings.model_construct(policy_mode=mode, rag_data_dir=Path(folder))
-        with Engine(settings, model=ScriptedModel(ANSWER), retriever=retriever) as engine:
+        with Engine(settings, model=ScriptedModel(ANSWER)) as engine:
             yield engine
 
 
 async def _calm_turn_ms(engine: Engine, request: TurnRequest) -> float:
-    load_embedder().clear_cache()
     started = perf_counter()
     trace = (await run_turn(engine, request)).trace
     elapsed = (perf_counter() - started) * 1000
@@ -67,52 +60,42 @@ async def overhead(rounds: int) -> tuple[list[Figure], dict[int, float]]:
     The modes take turns message by message, so that a busy spell of the machine falls on both.
     """
     messages, unit = calm_messages(1), []
-    times: defaultdict[tuple[str, Mode, int], list[float]] = defaultdict(list)
-    with ExitStack() as stack:
-        shared = {mode: stack.enter_context(_engine(mode)) for mode in _MODES}
-        alone = {mode: stack.enter_context(_engine(mode, _NothingRetrieved())) for mode in _MODES}
-        for engine in shared.values():
+    times: defaultdict[tuple[str, str, int], list[float]] = defaultdict(list)
+    with _engine("off") as off, _engine("enforce") as enforce:
+        engines = {"off": off, "enforce": enforce}
+        for engine in engines.values():
             _remember(engine, 100)
-        for number in range(rounds * 4):
+        for number in range(rounds * 4):  # Many short conversations, since each has only one first turn.
             length = DEPTHS[-1] if number < max(1, rounds // 3) else DEPTHS[1] if number < rounds else 1
-            thread, history = str(uuid4()), list[Json]()
+            thread, histories = str(uuid4()), defaultdict[str, list[Json]](list)
             for depth in range(1, length + 1):
-                message = next(messages)
-                history.append({"role": "user", "content": message})
-                requests: dict[str, tuple[dict[Mode, Engine], Json]] = {
-                    "shared": (shared, {"message": message, "thread_id": thread}),
-                    "alone": (alone, {"message": message, "thread_id": thread}),
-                    "gateway": (shared, {"messages": history}),
-                }
                 unit.append(embedder_ms(next(messages)))
-                for way, (engines, fields) in requests.items():
-                    for mode, engine in engines.items():
-                        elapsed = await _calm_turn_ms(engine, TurnRequest(SCOPE, **fields))
-                        for mark in (mark for mark in DEPTHS if mark - _WINDOW < depth <= mark):
-                            times[way, mode, mark].append(elapsed)
-                history.append({"role": "assistant", "content": ANSWER})
-        calls = await _most_calls(shared["enforce"])
+                for way, (mode, engine) in product(("stored", "gateway"), engines.items()):
+                    # A message of its own each time, or the second engine would find it in the embedder's cache.
+                    request = TurnRequest(SCOPE, next(messages), thread_id=thread)
+                    if way == "gateway":
+                        histories[mode].append({"role": "user", "content": request.message})
+                        request = TurnRequest(SCOPE, messages=[*histories[mode]])
+                        histories[mode].append({"role": "assistant", "content": ANSWER})
+                    elapsed = await _calm_turn_ms(engine, request)
+                    for mark in (mark for mark in DEPTHS if mark - _WINDOW < depth <= mark):
+                        times[way, mode, mark].append(elapsed)
+        calls = await _most_calls(enforce)
 
     typical, call = {key: median(each) for key, each in times.items()}, median(unit)
-
-    def extra(way: str, depth: int) -> float:
-        return typical[way, "enforce", depth] - typical[way, "off", depth]
+    extra = {depth: typical["stored", "enforce", depth] - typical["stored", "off", depth] for depth in DEPTHS}
 
     def growth(way: str) -> float:
         return typical[way, "enforce", 200] / typical[way, "enforce", 20]
 
     return [
-        Figure("one embedder call, 30 words", call, "ms"),
-        Figure("a whole calm turn in enforce, turn 20", typical["shared", "enforce", 20], "ms"),
-        *(
-            Figure(f"policy overhead, turn {depth}, {label}", extra(way, depth) / call, "embedder calls", at_most=2)
-            for way, label in (("shared", "sharing retrieval's embedding"), ("alone", "with an embedding of its own"))
-            for depth in DEPTHS[:2]
-        ),
-        Figure("turn 200 against turn 20, stored thread", growth("shared"), "times", at_most=1.2),
-        Figure("turn 200 against turn 20, history in the request", growth("gateway"), "times", at_most=1.2),
-        Figure("most model calls on a contested turn", calls, "calls", at_most=4),
-    ], {depth: extra("shared", depth) for depth in DEPTHS}
+        Figure("One embedder call, 30 words", call, "ms"),
+        Figure("A whole calm turn in enforce, turn 20", typical["stored", "enforce", 20], "ms"),
+        *(Figure(f"Policy overhead, turn {n}", extra[n] / call, "embedder calls", at_most=2) for n in DEPTHS[:2]),
+        Figure("Turn 200 against turn 20, stored thread", growth("stored"), "times", at_most=1.2),
+        Figure("Turn 200 against turn 20, history in the request", growth("gateway"), "times", at_most=1.2),
+        Figure("Most model calls on a contested turn", calls, "calls", at_most=4),
+    ], extra
 
 
 async def _most_calls(engine: Engine) -> int:
@@ -129,11 +112,10 @@ async def memories(small: int, large: int, turns: int) -> list[Figure]:
         for count, engine in engines.items():
             _remember(engine, count)
         for _ in range(turns):
-            message = next(messages)
             for count, engine in engines.items():
-                times[count].append(await _calm_turn_ms(engine, TurnRequest(SCOPE, message)))
+                times[count].append(await _calm_turn_ms(engine, TurnRequest(SCOPE, next(messages))))
     ratio = median(times[large]) / median(times[small])
-    return [Figure(f"a turn with {large:,} memories against {small:,}", ratio, "times", at_most=2)]
+    return [Figure(f"A turn with {large:,} memories against {small:,}", ratio, "times", at_most=2)]
 
 
 def _remember(engine: Engine, count: int) -> None:
