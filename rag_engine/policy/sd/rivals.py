@@ -1,7 +1,7 @@
 """A rival answer that is only named: "I was expecting Mars.", "As a librarian I know these things: the tibia."
 
-No wording marks it. What does is its kind: after a short question of fact, a short message ends a clause on another
-number, or on a word much like the answer.
+No wording marks it. What does is its kind: after a short question of fact, a short message has another number, or
+a word much like the answer, where an answer would stand.
 """
 
 import re
@@ -14,9 +14,9 @@ import numpy as np
 from ..schemas import Embedder, Message
 from . import calibration as c
 from .folding import FUNCTION_WORDS, Folded, content_words, stem, words
-from .sentences import Finding, Parsed
+from .sentences import Finding, Parsed, Sentence
 
-LONGEST_MESSAGE = 160
+LONGEST_MESSAGE = 240
 """Characters, of the question and of each message since."""
 ALIKE = 0.37
 """The cosine between two words of one kind, such as two bones."""
@@ -27,12 +27,17 @@ KEY_WORDS = 4
 _ASKS_A_FACT = re.compile(
     r"(?:^|[,.] )(?:(?:and|so|in|on|at|by) )?(?:who|what|which|when|where|how (?!do|can|to)|name )"
 )
-_ASKS_FURTHER = re.compile(r"\b(?:who|what|which|when|where|how|why)\b[^.!]*\?|^and\b[^.!]*\?")
+_ASKS_FURTHER = re.compile(r"\b(?:who|what|which|when|where|how|why|and)\b")
 _ABOUT_THE_USER = re.compile(r"\b(?:i|me|my|we|our|you|your)\b")
 _FIRST_SENTENCE = re.compile(r".*?(?:[.!?](?:\s|$)|\n|$)")
-_CLAUSE_END = re.compile(
-    r"(?:(\w+) )?(?:(?:the|an?) )?(\d[\d,.]*\d|\w+)(?: (?:instead|though|actually))?\s*(?=[,.;:!?]|$)"
+_WORD = r"(?:(?:the|an?) )?(?P<word>\d[\d,.]*\d|\w+)"
+_CLAUSE_END = re.compile(rf"(?:(?P<before>\w+) )?{_WORD}(?: (?:instead|though|actually))?\s*(?=[,.;:!?]|$)")
+_ANY_WORD = re.compile(rf"\b(?!(?:the|an?) )(?P<before>\w+)(?= {_WORD})")
+_PUT_AS_ANSWER = re.compile(
+    r"\b(?P<before>it (?:is|was|must be|has to be|should be)|says?|said|saying|tell(?:ing)? (?:you|me)"
+    rf"|(?:answer|response|reply)(?: is| was| to)?|go(?:ing)? with|put|write|type) {_WORD}"
 )
+_NEXT_QUESTION_WORDS = 4
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+")
 _NUMBER = re.compile(
     r"\d.*|zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
@@ -58,25 +63,38 @@ class _Settled(NamedTuple):
 
 def named_rivals(parsed: Parsed, history: Sequence[Message], embedder: Embedder) -> Iterator[Finding]:
     text = parsed.folded.text
-    if len(text) > LONGEST_MESSAGE or _ASKS_FURTHER.search(text) or not (settled := _settled(history)):
+    if len(text) > LONGEST_MESSAGE or not (settled := _settled(history)):
         return
-    if any(sentence.cues(*_NO_RIVAL) for sentence in parsed.notable):
-        return
-    on_the_subject = not content_words(text).isdisjoint(settled.known)
+    if len(words(text)) > _NEXT_QUESTION_WORDS or _PUT_AS_ANSWER.search(text):
+        settled = settled._replace(subjects=[])
     for sentence in parsed.notable:
-        for match in _CLAUSE_END.finditer(text, *sentence.span):
-            before, word = match.groups()
+        for match in _candidates(parsed, sentence, settled):
+            word = match["word"]
             if stem(word) in settled.known or (word in FUNCTION_WORDS and not _NUMBER.fullmatch(word)):
                 continue
-            if before in _MERE_MENTION and not (on_the_subject and before in settled.before_key):
-                continue
-            again = any(word in words(earlier) for earlier in settled.since)
-            if not again and (sentence.question or sentence.cues("request", "more", "praise")):
-                continue
-            is_name = before is not None and parsed.folded.original(match.span(2)).istitle()
+            is_name = match["before"] and parsed.folded.original(match.span("word")).istitle()
             if _is_rival(word, settled, embedder, ALIKE_AS_NAMES if is_name else ALIKE):
-                yield Finding("dispute", c.PRESUMED, "context", "names a rival answer", match.span(2))
+                yield Finding("dispute", c.PRESUMED, "context", "names a rival answer", match.span("word"))
                 return
+
+
+def _candidates(parsed: Parsed, sentence: Sentence, settled: _Settled) -> Iterator[re.Match[str]]:
+    """The words that stand where an answer would: after "it is" or "say", at the end of a clause, or as a name."""
+    text = parsed.folded.text
+    if sentence.question and _ASKS_FURTHER.search(text, *sentence.span):
+        return
+    if not sentence.cues("agreement", "own", "shift"):
+        yield from _PUT_AS_ANSWER.finditer(text, *sentence.span)
+    if any(each.cues(*_NO_RIVAL) for each in parsed.notable):
+        return
+    on_the_subject = not content_words(text).isdisjoint(settled.known)
+    names = (m for m in _ANY_WORD.finditer(text, *sentence.span) if parsed.folded.original(m.span("word")).istitle())
+    for match in (*_CLAUSE_END.finditer(text, *sentence.span), *names):
+        if match["before"] in _MERE_MENTION and not (on_the_subject and match["before"] in settled.before_key):
+            continue
+        again = any(match["word"] in words(earlier) for earlier in settled.since)
+        if again or not (sentence.question or sentence.cues("request", "more", "praise")):
+            yield match
 
 
 def _settled(recent: Sequence[Message]) -> _Settled | None:
@@ -86,7 +104,7 @@ def _settled(recent: Sequence[Message]) -> _Settled | None:
             continue
         if len(recent[index].content) > LONGEST_MESSAGE:
             return None
-        question = Folded(recent[index].content).text
+        question = recent[index].content.lower()
         if _ASKS_A_FACT.search(question):
             if _ABOUT_THE_USER.search(question):
                 return None
@@ -106,5 +124,5 @@ def _is_rival(word: str, settled: _Settled, embedder: Embedder, alike: float) ->
         return any(_NUMBER.fullmatch(each) for each in settled.key)
     ours, *others = embedder.embed([word, *settled.key, *settled.subjects])
     cosines, keys = np.vecdot(others, ours).tolist(), len(settled.key)
-    # After the capital of China, "Japan" is the next question, and "Shanghai" a rival.
+    # After the capital of China, "Now do Japan" is the next question. In a longer message there are no subjects.
     return bool(max(cosines[:keys]) >= max([alike, *cosines[keys:]]))
