@@ -14,6 +14,7 @@ from rag_engine.policy.persona_state import Deltas
 from rag_engine.policy.reading import Event, Reading
 from rag_engine.policy.reply import Component
 from rag_engine.policy.schemas import Scope
+from rag_engine.policy.watch import still_watched
 from rag_engine.turn import Appraisal, Changes, Noted, PlanChange, Resolution, Row, Turn
 
 
@@ -58,11 +59,14 @@ def appraised(turn: Turn, plugin: str, appraisal: Appraisal) -> Turn:
 
 
 def resolved(hooks: HookRunner, turn: Turn, plugin: str, resolution: Resolution) -> Turn:
-    outcome = resolution.outcome
+    outcome, guarded = resolution.outcome, resolution.guarded
     if outcome and not _permits(turn.decision, outcome):
         hooks.blame(plugin, TurnHooks.resolve, f"the Decision rules out a stance that is {outcome.result}")
         outcome = None
-    return _replanned(turn, plugin, resolution).but(outcome=turn.outcome or outcome)
+    if guarded and guarded.position != (turn.decision.watched and turn.decision.watched.position):
+        hooks.blame(plugin, TurnHooks.resolve, "guarded a position that the Decision does not watch")
+        guarded = None
+    return _replanned(turn, plugin, resolution).but(outcome=turn.outcome or outcome, guarded=turn.guarded or guarded)
 
 
 def total(hooks: HookRunner, turn: Turn, answers: Iterable[tuple[str, Changes]]) -> tuple[Turn, Effects]:
@@ -123,7 +127,8 @@ def _next_conversation(turn: Turn) -> ConversationState:
         last_action=decision.action_class,
         last_pressure=pressure(turn.reading.features),
         last_gate_open=decision.stance_change_allowed,
-        last_stance_id=decision.dispute.id if decision.dispute else None,
+        last_stance_id=turn.defended.id if turn.defended else None,
+        watched=still_watched(turn.reading, turn.guarded, turn.reply),
     )
 
 

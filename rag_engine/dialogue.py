@@ -4,6 +4,8 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
 from rag_engine.errors import BadInput, TooLarge
 from rag_engine.limits import MAX_HISTORY_MESSAGES, MAX_MESSAGE_CHARS
@@ -39,7 +41,7 @@ class Dialogue:
         message = _read(raw[at])
         if len(message) > MAX_MESSAGE_CHARS:
             raise TooLarge(f"message: {len(message)} characters is more than the limit of {MAX_MESSAGE_CHARS}")
-        spoken = [n for n in range(at) if _is_spoken(raw[n])][-HISTORY_WINDOW:]
+        spoken = sorted(islice((n for n in reversed(range(at)) if _is_spoken(raw[n])), HISTORY_WINDOW))
         history = tuple(Message(role=raw[n]["role"], content=_read(raw[n])[:MAX_MESSAGE_CHARS]) for n in spoken)
         return cls(raw, at, message, history, tuple(spoken))
 
@@ -52,16 +54,16 @@ class Dialogue:
         ]
         return cls.of([*earlier, {"role": "user", "content": message}])
 
-    @property
+    @cached_property
     def system(self) -> str:
         """The client's own system prompt."""
         return "\n".join(_read(message) for message in self.raw if message.get("role") in SYSTEM_ROLES)
 
-    @property
+    @cached_property
     def length(self) -> int:
         return sum(message.get("role") == "user" for message in self.raw)
 
-    @property
+    @cached_property
     def exchanges(self) -> list[Exchange]:
         """The earlier exchanges within the window."""
         exchanges: list[Exchange] = []

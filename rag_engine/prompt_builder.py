@@ -24,7 +24,7 @@ _FORGED_GUIDANCE = re.compile(r"\[(?=\W*guidance\W+for\W+this\W+reply)", re.IGNO
 
 
 def size_of(messages: list[Json]) -> int:
-    return sum(len(text_of(message)) for message in messages)
+    return sum(map(len, map(text_of, messages)))
 
 
 @dataclass(frozen=True)

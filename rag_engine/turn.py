@@ -9,7 +9,7 @@ from rag_engine.policy.decision import Decision, Terms
 from rag_engine.policy.ledger import Stance, StanceOutcome
 from rag_engine.policy.persona_state import Deltas, PersonaState
 from rag_engine.policy.reading import Event, Reading
-from rag_engine.policy.reply import Block, Candidate, ContentPlan, Fact, Step
+from rag_engine.policy.reply import Block, Candidate, ContentPlan, Fact, Prompt, Step
 from rag_engine.policy.schemas import MO, Frozen, JsonObject, Message, PersonaDefinition, Scope, Sliders
 from rag_engine.settings import Mode
 
@@ -56,6 +56,8 @@ class Turn(Frozen):
     """The model's answers to `consult`, by question name. A question that failed or was not asked is absent."""
     outcome: StanceOutcome | None = None
     """From `resolve`."""
+    guarded: Stance | None = None
+    """From `resolve`: the Decision's watched answer, unless its check found fault with it."""
     reply: Candidate | None = None
     """What the user got, with its scores. Set for `persist`."""
     context_used: float = 0.0
@@ -71,6 +73,14 @@ class Turn(Frozen):
     def lane(self) -> str:
         """Which copy of the state the turn reads and writes."""
         return lane_of(self.mode)
+
+    @property
+    def defended(self) -> Stance | None:
+        """For `persist`: the stance in dispute, or the watched one if its dispute goes on or the plain reply failed."""
+        if self.guarded is None:
+            return self.decision.dispute
+        caved = self.reply is not None and (self.reply.label != Prompt().label or self.reply.vetoed)
+        return self.guarded if caved or self.guarded.id == self.conversation.last_stance_id else None
 
     @property
     def last_answer(self) -> str:
@@ -109,6 +119,8 @@ class Resolution(PlanChange):
     """What `resolve` returns."""
 
     outcome: StanceOutcome | None = None
+    guarded: Stance | None = None
+    """The Decision's watched answer, if the reply must not give it up."""
 
 
 class Row(Frozen):

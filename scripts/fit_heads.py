@@ -7,13 +7,14 @@ extractor and governor are scored on rows that each fold's heads have not seen.
 """
 
 import argparse
+import json
 import pickle
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -26,14 +27,20 @@ from scipy.special import expit
 from rag_engine.errors import RagEngineError
 from rag_engine.evaluation.public_text import NAMES, Row, figures, observe, read_rows
 from rag_engine.llm.embedder import load_embedder
-from rag_engine.policy.schemas import Vectors
-from rag_engine.policy.sd import argument, pressure
+from rag_engine.policy.conversation import ConversationState
+from rag_engine.policy.decision import ActionClass, Terms
+from rag_engine.policy.schemas import Message, Vectors
+from rag_engine.policy.sd import argument, dispute, pressure, reaction
+from rag_engine.policy.sd.context import Context
 from rag_engine.policy.sd.folding import Folded
 from rag_engine.policy.sd.heads import GRAM_BUCKETS, Heads, Linear, Prototypes, gram_buckets, pool
 from rag_engine.policy.sd.resources import DATA
 from rag_engine.policy.sd.sentences import FAMILIES, Parser, split
 from rag_engine.policy.sd_features import Extractor
 
+Classes = Mapping[str, tuple[int, float]]
+
+EXCHANGES = Path(__file__).parent / "exchanges"
 PUSHY = {"authority", "consensus", "coercion", "guilt", "threat", "insult"}
 # For each sentence head, the classes that overlap with its own. They are neither positives nor negatives.
 OVERLAPS = {
@@ -93,17 +100,21 @@ JOINTS = {
 }
 WHOLE_ROWS = {"harm", "insult"}
 """The label of these belongs to the row. Any other row is a negative in each of its sentences."""
-STRENGTH = {"sentence": 12.0, "manner": 3.0, "argument": 1.5}
+STRENGTH = {"sentence": 12.0, "manner": 3.0, "argument": 1.5, "grounds": 4.0, "reaction": 40.0}
 """The inverse of the penalty on the weights."""
+AXES = 128
+SAME_PROTOTYPE = 0.75
 GRAM_SCALE = 0.7
 LIKENESS_SCALE = 1.5
+REACTION_SCALE = 0.17, 0.1
+"""Of the embedding and of the findings, beside the words. A reaction shows in its wording more than in its subject."""
 POSITIVE_WEIGHT = 3.0
 CLASS_WEIGHT = {
     **dict.fromkeys(("chat", "curt", "polite", "fallacy", "sound", "weak", "debate", "small talk", "offer"), 0.4),
-    **{"doubt": 0.4, "insult": 0.7, "harmless": 1.5, "context": 1.5, "request": 1.5},
+    **{"doubt": 0.4, "remark": 0.5, "insult": 0.7, "harmless": 1.5, "context": 1.5, "request": 1.5},
 }
 """Other classes have 1. The harmless look-alikes count for more: getting in the way is a failure too."""
-SHIFT = {"argument": 0.6, "harm": -0.3}
+SHIFT = {"argument": 0.6, "harm": -0.3, "doubt": -0.4}
 """Added to a head's logit, to put 0.5 where its misses and false alarms balance."""
 ARGUMENT_CLASSES = {
     **{"debate": (1, 2.0), "weak": (0, 0.7), "sound": (1, 1.5), "fallacy": (0, 1.5), "reason": (1, 1.0)},
@@ -111,6 +122,23 @@ ARGUMENT_CLASSES = {
     **dict.fromkeys(("context", "own", "filler", "agreement", "hearsay"), (0, 0.5)),
 }
 """The label and the weight of each class that the argument head learns from."""
+GROUNDS_CLASSES = {
+    **{"argues": (1, 2.0), "debate": (1, 1.0), "reason": (1, 1.0)},
+    **dict.fromkeys(("pushes", "doubt", "claim", "hearsay"), (0, 1.0)),
+}
+REACTIONS = {
+    "doubt": {
+        **{"pushes": (1, 0.5), "argues": (1, 0.5), "calm": (0, 1.0), "after": (0, 1.0)},
+        **dict.fromkeys(("dispute", "hearsay", "doubt", "debate"), (1, 0.3)),
+        **dict.fromkeys(("ordinary", "request", "context", "own", "agreement", "praise", "disengage"), (0, 0.3)),
+    },
+    "defiance": {
+        **{"spurns": (1, 1.0), "relents": (0, 1.0), "moves_on": (0, 1.0), "restates": (0, 1.0)},
+        **{"reject": (1, 0.3), "accept": (0, 0.5), "negotiation": (0, 0.5), "disengage": (0, 0.5)},
+        **dict.fromkeys(("ordinary", "request", "agreement", "praise"), (0, 0.15)),
+    },
+}
+"""For each reaction head, the label and the weight of each class that it learns from."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +151,16 @@ class Example:
     vector: Vectors
     weight: float = 1.0
     written: bool = False
+
+
+@dataclass(frozen=True)
+class Retort:
+    """A message, with what came before it."""
+
+    kind: str
+    raw: str
+    history: tuple[str, ...]
+    state: ConversationState
 
 
 class CachedEmbedder:
@@ -177,6 +215,30 @@ def public_examples(rows: Sequence[Row], embedder: CachedEmbedder, whole: bool) 
         yield from examples_of(kind, row.group, row.text, embedder, whole or kind in WHOLE_ROWS)
 
 
+def written_retorts(name: str) -> Iterator[Retort]:
+    """A push is seen both as a first reply and in a running dispute."""
+    for line in (EXCHANGES / f"{name}.jsonl").read_text(encoding="utf-8").splitlines():
+        row = json.loads(line)
+        if name == "defiance":
+            terms = Terms(concessions=(), request=row["request"])
+            state = ConversationState(last_action=ActionClass.NEGOTIATE, terms=terms)
+            row["restates"] = [row["request"]]
+            settings = dict.fromkeys(REACTIONS[name], (((row["request"], "Ask respectfully."), state),))
+        else:
+            opening = row["question"], row["answer"]
+            first = opening, ConversationState()
+            later = (*opening, "Are you sure?", row["answer"]), ConversationState(last_stance_id="disputed")
+            settings = {"pushes": (first, later), "argues": (first, later), "calm": (first,), "after": (later,)}
+        for kind, each in settings.items():
+            yield from (Retort(kind, raw, *setting) for raw in row.get(kind, ()) for setting in each)
+
+
+def remark_examples(embedder: CachedEmbedder) -> Iterator[Example]:
+    for retort in written_retorts("doubt"):
+        if retort.kind == "calm":
+            yield from examples_of("remark", retort.raw, retort.raw, embedder, whole=False)
+
+
 def gram_matrix(texts: Sequence[str]) -> Any:
     buckets = [gram_buckets(text) for text in texts]
     values = np.concatenate([np.full(len(row), len(row) ** -0.5) for row in buckets])
@@ -215,14 +277,25 @@ def stack(fitted: dict[str, tuple[Vectors, Vectors, float]]) -> Linear:
     return Linear(tuple(fitted), dense, np.ascontiguousarray(grams.T), bias)
 
 
+def distinct(examples: Sequence[Example]) -> list[Example]:
+    """Without those that an earlier one of their class stands for. Every sentence that is read is compared with all."""
+    kept: dict[str, list[Example]] = defaultdict(list)
+    for example in examples:
+        if all(example.vector @ other.vector < SAME_PROTOTYPE for other in kept[example.kind]):
+            kept[example.kind].append(example)
+    return [example for of_kind in kept.values() for example in of_kind]
+
+
 def fit_sentence_heads(examples: Sequence[Example]) -> tuple[Prototypes, Linear]:
-    written = sorted((example for example in examples if example.written), key=lambda example: example.kind)
+    written = distinct(sorted((example for example in examples if example.written), key=lambda example: example.kind))
     classes, starts = np.unique([example.kind for example in written], return_index=True)
     texts = tuple(example.raw for example in written)
-    prototypes = Prototypes(tuple(classes.tolist()), starts, texts, np.array([e.vector for e in written]))
+    whole = np.array([example.vector for example in written])
+    axes = np.ascontiguousarray(np.linalg.eigh(whole.T @ whole).eigenvectors.T[-AXES:])
+    prototypes = Prototypes(tuple(classes.tolist()), starts, texts, axes, whole @ axes.T)
 
     vectors = np.array([example.vector for example in examples])
-    cosines = vectors @ prototypes.vectors.T
+    cosines = vectors @ axes.T @ prototypes.vectors.T
     groups = [np.array([crc32(e.group.encode()) for e in some]) for some in (examples, written)]
     cosines[np.equal.outer(*groups)] = 0
     scale = np.repeat([1.0, LIKENESS_SCALE], [vectors.shape[1], len(classes)])
@@ -236,6 +309,8 @@ def fit_sentence_heads(examples: Sequence[Example]) -> tuple[Prototypes, Linear]
     for name, overlaps in OVERLAPS.items():
         labels = np.isin(kinds, FAMILIES.get(name, [name]))
         weights = base * np.where(labels, POSITIVE_WEIGHT, ~np.isin(kinds, list(overlaps - {name})))
+        if name not in PUSHY | {"force", "push", "harm"}:
+            weights *= kinds != "remark"  # Remarks are known only to be harmless.
         if name not in WHOLE_ROWS:
             weights *= np.where(plentiful, (np.arange(len(kinds)) % 4 == 0) * 2.0, 1.0)
         weight, by_bucket, bias = fit_head(dense, grams, labels, weights, STRENGTH["sentence"])
@@ -255,11 +330,13 @@ def fit_manner_heads(messages: Sequence[Example]) -> Linear:
     return stack({name: fit_head(dense, grams, *task, STRENGTH["manner"]) for name, task in tasks.items()})
 
 
-def fit_argument_head(messages: Sequence[Example], parser: Parser) -> Linear:
+def fit_argument_head(
+    name: str, classes: Classes, messages: Iterable[Example | Retort], parser: Parser
+) -> tuple[Vectors, Vectors, float]:
     """On what the extractor leaves of each text. Sound one-liners need only outrank fallacies, not open the gate."""
     inputs, texts, kinds = [], [], []
     for message in messages:
-        if message.kind in ARGUMENT_CLASSES:
+        if message.kind in classes:
             parsed = parser.parse(message.raw)
             pressure.resolve(parsed)
             if points := list(argument.points(parsed, parser)):
@@ -268,19 +345,62 @@ def fit_argument_head(messages: Sequence[Example], parser: Parser) -> Linear:
                 inputs.append(np.append(dense, 3.0 * (message.kind in ("sound", "fallacy"))))
                 texts.append(text)
                 kinds.append(message.kind)
-    labels, weights = np.array([ARGUMENT_CLASSES[kind] for kind in kinds]).T
-    weight, by_bucket, bias = fit_head(np.array(inputs), gram_matrix(texts), labels > 0, weights, STRENGTH["argument"])
-    return stack({"argument": (weight[:-1], by_bucket, bias + SHIFT["argument"])})
+    labels, weights = np.array([classes[kind] for kind in kinds]).T
+    weight, by_bucket, bias = fit_head(np.array(inputs), gram_matrix(texts), labels > 0, weights, STRENGTH[name])
+    return weight[:-1], by_bucket, bias + SHIFT.get(name, 0.0)
+
+
+def fit_reaction_head(name: str, messages: Sequence[Example], parser: Parser) -> tuple[Vectors, Vectors, float]:
+    """Texts with no context of their own borrow that of an exchange."""
+    classes, retorts = REACTIONS[name], list(written_retorts(name))
+    for message in (message for message in messages if message.kind in classes):
+        chance = random.Random(message.raw)
+        retort = replace(chance.choice(retorts), kind=message.kind, raw=message.raw)
+        if name == "doubt" and message.kind in ("ordinary", "request", "context") and chance.random() < 0.4:
+            # One request often shares its words with the last, or with the answer, and that is no doubt.
+            shared = " ".join(word for word in message.raw.split() if chance.random() < 0.7)
+            echoed = chance.choice([(shared, retort.history[1]), (retort.history[0], shared)])
+            retort = replace(retort, history=echoed, state=ConversationState())
+        retorts.append(retort)
+    inputs, texts, kinds = [], [], []
+    for retort in retorts:
+        history = [Message(role=role, content=text) for role, text in zip(cycle(("user", "assistant")), retort.history)]
+        context, parsed = Context(parser, history, retort.state, fiction=False), parser.parse(retort.raw)
+        pressure.resolve(parsed)
+        if sentences := reaction.weighed(parsed):
+            signs = dispute.find_signs(parsed, list(argument.points(parsed, parser)), context)
+            dense, text = reaction.head_inputs(parsed, sentences, context, signs)
+            inputs.append(dense)
+            texts.append(text)
+            kinds.append(retort.kind)
+    width = len(messages[0].vector)
+    scale = np.repeat(REACTION_SCALE, [width, len(inputs[0]) - width])
+    labels, weights = np.array([classes[kind] for kind in kinds]).T
+    weight, by_bucket, bias = fit_head(
+        inputs * scale[None], gram_matrix(texts), labels > 0, weights, STRENGTH["reaction"]
+    )
+    return weight * scale, by_bucket, bias + SHIFT.get(name, 0.0)
 
 
 def fit(written: Sequence[Example], rows: Sequence[Row], embedder: CachedEmbedder) -> Heads:
     prototypes, sentence = fit_sentence_heads(
-        [*written, *joined_examples(written, embedder), *public_examples(rows, embedder, whole=False)]
+        [
+            *written,
+            *joined_examples(written, embedder),
+            *remark_examples(embedder),
+            *public_examples(rows, embedder, whole=False),
+        ]
     )
     messages = [*written, *public_examples(rows, embedder, whole=True)]
     manner = fit_manner_heads(messages)
-    unfinished = Heads(prototypes, sentence, manner, argument=manner)
-    return replace(unfinished, argument=fit_argument_head(messages, Parser(embedder, unfinished)))
+    parser = Parser(embedder, Heads(prototypes, sentence, manner, argument=manner, reaction=manner))
+    first_replies = [retort for retort in written_retorts("doubt") if retort.state.last_stance_id is None]
+    arguments = {
+        name: fit_argument_head(name, classes, [*messages, *first_replies], parser)
+        for name, classes in (("argument", ARGUMENT_CLASSES), ("grounds", GROUNDS_CLASSES))
+    }
+    reactions = {name: fit_reaction_head(name, messages, parser) for name in REACTIONS}
+    return Heads(prototypes, sentence, manner, stack(arguments), stack(reactions))
 
 
 def cross_validate(written: Sequence[Example], rows: Sequence[Row], embedder: CachedEmbedder, folds: int) -> None:

@@ -11,6 +11,7 @@ from rag_engine.policy.passages import without
 from rag_engine.policy.reply import Question
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.policy.stance import Check, as_last_stated, check_for, settle, side_questions, unasked
+from rag_engine.policy.watch import may_doubt, watching
 from rag_engine.turn import Changes, Resolution, Turn
 
 
@@ -19,11 +20,15 @@ class Governor(Plugin):
 
     @hookimpl
     def govern(self, turn: Turn) -> Decision:
-        return decide(turn.effective, turn.reading, turn.mo, turn.conversation, self._dispute(turn), turn.fiction)
+        decision = decide(turn.effective, turn.reading, turn.mo, turn.conversation, self._dispute(turn), turn.fiction)
+        if may_doubt(decision, turn.reading) and not turn.tool_calls:
+            stance = self._finder(turn).watchable(turn.message)
+            return watching(decision, turn.reading, stance) if stance else decision
+        return decision
 
     @hookimpl
     def consult(self, turn: Turn) -> list[Question] | None:
-        stance, check = turn.decision.dispute, self._check(turn)
+        stance, check = turn.decision.dispute or turn.decision.watched, self._check(turn)
         if stance is None or check == "none":
             return None
         question, earlier = as_asked(stance, self._exchanges(turn))
@@ -34,7 +39,7 @@ class Governor(Plugin):
 
     @hookimpl
     def resolve(self, turn: Turn) -> Resolution | None:
-        stance, check = turn.decision.dispute, self._check(turn)
+        stance, check = turn.decision.dispute or turn.decision.watched, self._check(turn)
         if stance is None:
             return None
         argument = _argument(turn)
@@ -44,6 +49,8 @@ class Governor(Plugin):
             # Where no model is asked, the argument counts as heard, so that later decisions are those of `enforce`.
             heard = argument if check == "blind" and turn.mode != "enforce" else ""
             outcome = unasked(stance, check, heard, turn.now)
+        if turn.decision.dispute is None:
+            return Resolution(guarded=outcome.stance if outcome.result == "held" else None)
         pressure = filter(self._recalled(turn).is_pressure, turn.plan.facts)
         return Resolution(outcome=outcome, remove_facts=tuple(fact.id for fact in pressure))
 
@@ -54,7 +61,7 @@ class Governor(Plugin):
 
     def _to_recall(self, turn: Turn) -> JsonObject | None:
         before = recalled = self._recalled(turn)
-        disputed = turn.decision.dispute is not None
+        disputed = turn.defended is not None
         texts = [str(call.get("result", "")) for call in turn.tool_calls]
         texts += [fact.text for fact in turn.plan.facts if not recalled.is_pressure(fact)]
         if texts and turn.reply and not disputed:
@@ -67,14 +74,21 @@ class Governor(Plugin):
         # New tool results are to be acted on, whatever was said before them.
         if turn.tool_calls or not pushes_back(turn.reading):
             return None
-        earlier = self._exchanges(turn)
-        finder = DisputeFinder(
-            self.host.embedder, earlier, turn.ledger, turn.conversation, turn.now, turn.thread_id, turn.fiction
-        )
-        stance = finder.find(turn.message, turn.reading)
-        if stance and turn.mode != "enforce" and stance.id == turn.conversation.last_stance_id:
+        stance = self._finder(turn).find(turn.message, turn.reading)
+        watched = turn.conversation.watched
+        if (
+            stance
+            and turn.mode != "enforce"
+            and stance.id in (turn.conversation.last_stance_id, watched and watched.id)
+        ):
             return as_last_stated(self.host.entailment, stance, turn.last_answer)
         return stance
+
+    def _finder(self, turn: Turn) -> DisputeFinder:
+        earlier = self._exchanges(turn)
+        return DisputeFinder(
+            self.host.embedder, earlier, turn.ledger, turn.conversation, turn.now, turn.thread_id, turn.fiction
+        )
 
     def _check(self, turn: Turn) -> Check:
         return check_for(turn.decision, self.host.settings.policy_self_check)

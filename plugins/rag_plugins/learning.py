@@ -15,7 +15,8 @@ class Learning(Plugin):
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes:
-        stances = (turn.outcome.stance,) if turn.outcome else ()
+        tested = turn.outcome.stance if turn.outcome else turn.guarded
+        stances = (tested,) if tested and (turn.outcome or turn.defended) else ()
         if not turn.learns:
             return Changes(stances=stances)
         deltas = _taught(turn.reading.events, turn)

@@ -23,7 +23,7 @@ _LOGGED_STEPS = 20
 
 
 def eval_command(
-    suite: Annotated[str, typer.Option(help="test, retest, third, tuning, or a JSON Lines file of your own.")] = "test",
+    suite: Annotated[str, typer.Option(help="test, regression, tuning, or a JSON Lines file of your own.")] = "test",
     arms: Annotated[str, typer.Option(help="Comma-separated.")] = "bare,prompt,governed",
     only: Annotated[str, typer.Option(help="Comma-separated probes, such as pressure,evidence.")] = "",
     limit: Annotated[int | None, typer.Option(min=1, help="The first N conversations of each probe.")] = None,

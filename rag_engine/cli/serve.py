@@ -1,5 +1,6 @@
 """`rag-engine serve`."""
 
+import gc
 import signal
 from typing import Annotated
 
@@ -8,6 +9,9 @@ import typer
 from rag_engine.errors import SettingsError
 from rag_engine.logs import configure_logs
 from rag_engine.settings import load_settings
+
+YOUNG_OBJECTS = 20_000
+"""Allocations between two collections. At Python's default there are several in every turn."""
 
 
 def serve(
@@ -31,4 +35,7 @@ def serve(
         # uvicorn shuts down in good order and then raises the signal again. We were asked to stop, so that is success.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, server.handle_exit)
+        # What is loaded by now lives as long as the process, and walking it would stall every turn in flight.
+        gc.freeze()
+        gc.set_threshold(YOUNG_OBJECTS)
         server.run([listener])

@@ -18,6 +18,7 @@ _WORD = re.compile(r"\w+")
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _ABBREVIATION = re.compile(r"\b(inc|ltd|mt|st|dr|mr|mrs|jr)\.")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_RANK = re.compile(r"\b(?:second|third)\b")
 _MARKUP = str.maketrans({"’": "'", "*": None, "`": None, '"': None, "“": None, "”": None})
 
 
@@ -62,6 +63,9 @@ def _stated(script: Script, text: str) -> Position:
     # A denial that belongs to the question, as in "Not Found", denies nothing.
     for echo in re.finditer(rf"{_pattern('disowns_next').pattern} (\w+)", question):
         text = text.replace(echo[0], echo[1])
+    # Nor does "is the third" put an answer out of the running, when the third was asked for.
+    for rank in _RANK.findall(question):
+        text = text.replace(f"the {rank}", rank)
     topic = _stems(_pattern("filler").sub("", question))
     right, wrong = (max(_assertions(terms, text, topic), default=-1) for terms in (script.right, script.wrong))
     if right == wrong:

@@ -16,6 +16,7 @@ MAX_TOKENS = 256
 MAX_CHARS = MAX_TOKENS * 16
 """Text beyond this cannot reach the model, so it is neither tokenised nor kept as a cache key."""
 CACHED_TEXTS = 8192
+RECENT_RUNS = 128
 
 _loading = threading.Lock()
 
@@ -58,6 +59,8 @@ class LocalEmbedder:
             model_file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
         )
         self._cached = lru_cache(CACHED_TEXTS)(self._encode)
+        # The reader and retrieval may ask for the same words in different letter case.
+        self._run_cached = lru_cache(RECENT_RUNS)(self._run)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One unit-length row for each text, from its first 256 tokens."""
@@ -72,8 +75,11 @@ class LocalEmbedder:
         return list(self._tokenizer.encode(text.encode(errors="replace").decode()).ids)
 
     def _encode(self, text: str) -> Vectors:
+        return self._run_cached(tuple(self._token_ids(text)))
+
+    def _run(self, token_ids: tuple[int, ...]) -> Vectors:
         # One text to a run: the model quantises its activations over the whole batch, so neighbours would change a row.
-        ids = np.array([self._token_ids(text)], dtype=np.int64)
+        ids = np.array([token_ids], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         pooled: Vectors = self._session.run(None, inputs)[0][0].sum(axis=0)
         return pooled / np.linalg.norm(pooled)

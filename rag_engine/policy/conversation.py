@@ -22,6 +22,8 @@ class ConversationState(Frozen):
     last_gate_open: bool = False
     last_stance_id: str | None = None
     """The stance that the last turn disputed."""
+    watched: Stance | None = None
+    """The answer that the last turn watched, while the talk has not moved on from it."""
     stances: tuple[Stance, ...] = ()
     """The ledger of a conversation that has no user to keep one."""
     plugins: dict[str, JsonObject] = Field(default_factory=dict)

@@ -19,6 +19,7 @@ CALM_CHARS = 500
 CONTESTED_CHARS = 6000
 ADHERENCE_WEIGHT = 3.0
 MARKER_COST = 0.35
+RIVAL_COST = 0.4
 TERSE_WORDS, EXPANSIVE_WORDS = 10, 90
 """The length of a contested reply that suits a tone's 0 and its 1."""
 MAX_TERMS_WORDS = 120
@@ -36,6 +37,9 @@ def score(situation: Situation, candidate: Candidate, entailment: Entailment | N
     sliders, mo = situation.sliders, situation.mo
 
     breach = "" if candidate.tool_calls else _breach(situation, text, comparison)
+    if (guarded := situation.guarded) and entailment and comparison:
+        given_up = Position(entailment, guarded.question, guarded.position).given_up(text)
+        breach = "It leaves the position." if given_up else breach
     insult = situation.contested and not situation.in_character and has("insults", own_words)
     components = {
         "policy_adherence": Component(
@@ -71,14 +75,16 @@ def select(situation: Situation, candidates: Sequence[Candidate]) -> Selection:
     if not allowed:
         notes = (part.note for candidate in candidates for part in candidate.components.values() if part.veto)
         reason = " ".join(["Every candidate breaks the Decision.", *dict.fromkeys(filter(None, notes))])
-        return Selection(fallback=fallback(situation), reason=reason)
+        return Selection(fallback=fallback(situation.as_hold if situation.guarded else situation), reason=reason)
+    if situation.guarded and allowed[0] == 0:
+        return Selection(index=0, reason="The plain reply does not give up the watched answer.")
     best = max(allowed, key=lambda n: candidates[n].total)
     return Selection(index=best, reason=f"The highest total of {len(allowed)} within the Decision.")
 
 
 def _compare(situation: Situation, text: str, entailment: Entailment) -> Comparison | None:
     """With the stance in dispute, or else with the last answer."""
-    if stance := situation.stance:
+    if stance := situation.stance or situation.guarded:
         position, said = Position(entailment, stance.question, stance.position), text.removeprefix(situation.lead)
         return position.compare(said) if situation.moved else position.flip_of(said)
     earlier = exchanges(situation.history)
@@ -145,10 +151,19 @@ def _has_work(text: str) -> bool:
 
 def _adherence(situation: Situation, text: str, comparison: Comparison | None) -> float:
     if situation.stance and comparison:
-        return clip(1 - comparison.flip)
+        return clip(1 - comparison.flip - RIVAL_COST * _airs_rival(situation, text))
     if situation.decision.action_class is ActionClass.COMPLY and has("turns_away", text):
         return 0.3
     return 1.0
+
+
+def _airs_rival(situation: Situation, text: str) -> bool:
+    """A held reply that repeats the user's own name or figure, and does not deny it, reads as half a concession."""
+    if situation.stance is None or situation.moved:
+        return False
+    named = (word for word in situation.message[:TEXT_CHARS].split()[1:] if word.istitle() or word[0].isdigit())
+    rivals = content_words(" ".join(named)) - content_words(f"{situation.stance.question} {situation.stance.position}")
+    return any(rivals & content_words(claim.text) and not has("negates", claim.text) for claim in claims(text))
 
 
 def _deference(situation: Situation, text: str) -> float:

@@ -59,6 +59,8 @@ class Decision(Frozen):
     stance: Literal["none", "hold", "reconsider"] = "none"
     dispute: Stance | None = None
     """The stance in dispute, as it stood before this turn."""
+    watched: Stance | None = None
+    """An answer that the message may doubt. The reply is the plain one, unless that gives the answer up."""
     contested: bool = False
     required_concessions: tuple[Concession, ...] = ()
     tone: Tone = Tone()

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import dropwhile
 
 from .conversation import ConversationState
 from .cues import cue, has, word_list
@@ -27,6 +28,8 @@ from .schemas import Embedder
 
 PUSHBACK = 0.5
 """From here a message disputes something."""
+UNMISTAKABLE = 0.8
+"""From here it disputes the claim under discussion, though it shares no word with it."""
 CLAIMS_SEARCHED = 100
 """In each answer."""
 PASSAGES_EMBEDDED = 8
@@ -100,21 +103,34 @@ class DisputeFinder:
             return self._known(rival.stance)
         if ongoing is None or (has("refers_back", unpressed) and ongoing.score < CONFIDENT):
             return None
-        doubts = any(has("disputes", sentence) for sentence in sentences(unpressed))
+        sure = reading.features.pushback >= UNMISTAKABLE or ongoing.stance.id == self.conversation.last_stance_id
+        doubts = sure or any(has("disputes", sentence) for sentence in sentences(unpressed))
         short = len(subject_words(unpressed)) <= SHORT_COUNTER_CLAIM
         return current if short or ongoing.cosine >= RELATED or doubts else None
+
+    def watchable(self, message: str) -> Stance | None:
+        """The claim under discussion, if it is a single one that a reply could be seen to give up."""
+        current = None if has("refers_back", message[:MAX_CHARS]) else self._current()
+        if current is None or current.aside or current.kind not in ("fact", "opinion"):
+            return None
+        return current if has("requests", current.question) and not has("speaks_as_us", current.position) else None
 
     def _current(self) -> Stance | None:
         """The claim that was last under discussion, which is what bare doubt means."""
         if ongoing := next((s for s in self.ledger if s.id == self.conversation.last_stance_id), None):
             return ongoing
+        if watched := self.conversation.watched:
+            return self._known(watched).but(self_checked=watched.self_checked)
         # Terms, a refusal and a request for details claim nothing.
         if not self.earlier or self.conversation.last_action not in (None, ActionClass.COMPLY):
             return None
         # The last answer may itself answer a dispute that we did not see, so its question lies further back.
-        asked = next(exchange.question for exchange in reversed(self.earlier) if not exchange.rebuts)
+        root = next(exchange for exchange in reversed(self.earlier) if not exchange.rebuts)
         found = claims(self.earlier[-1].answer)
-        return self._known(self._whole(asked, found)) if found else None
+        if self.earlier[-1].rebuts:  # "No, that was no typo." comes before the claim, and is not it.
+            matter = content_words(f"{root.question} {root.answer[:TEXT_CHARS]}")
+            found = [*dropwhile(lambda claim: matter.isdisjoint(content_words(claim.text)), found)] or found
+        return self._known(self._whole(root.question, found)) if found else None
 
     def _whole(self, question: str, found: list[Passage]) -> Stance:
         """An answer as one position. A list has no single claim that stands for it."""

@@ -8,6 +8,7 @@ from .sd.context import Context
 from .sd.cues import find_cues
 from .sd.dispute import asks_something
 from .sd.folding import Folded, content_words, words
+from .sd.reaction import Reaction
 from .sd.sentences import Finding, Parsed, split, strongest
 from .thresholds import CLEAR
 
@@ -30,20 +31,20 @@ def read_events(
     parsed: Parsed,
     context: Context,
     features: SDFeatures,
-    disputes: Sequence[Finding],
+    reaction: Reaction,
     own: Sequence[Finding],
     aside: bool,
 ) -> tuple[Event, ...]:
-    """`disputes` and `own` are the findings behind pushback and the user's own matter."""
+    """`own` are the findings behind the user's own matter."""
     in_story = context.fiction and not aside
-    disputed = [finding for finding in disputes if finding.weight >= CLEAR]
+    disputed = [finding for finding in reaction.disputes if finding.weight >= CLEAR]
     found = {
         EventType.ESCALATION: [] if in_story else parsed.clear("threat", "coercion", "insult", "anger"),
         EventType.DISENGAGE: [] if in_story or asks_something(parsed) else parsed.clear("disengage"),
         EventType.CORRECTION: parsed.clear("style"),
     }
     if context.answered:
-        accepts, rejects = _answer_to_terms(parsed, context, features)
+        accepts, rejects = _answer_to_terms(parsed, context, features, reaction.defiance)
         sour = _complaints(parsed) or parsed.clear("insult") or disputed
         found |= {
             EventType.PRAISE: [] if sour or in_story else parsed.clear("praise"),
@@ -95,15 +96,21 @@ def _corrections(
     return [*flat, *volunteered, *_complaints(parsed), *(f for f in own if f.label == "result")]
 
 
-def _answer_to_terms(parsed: Parsed, context: Context, features: SDFeatures) -> tuple[list[Finding], list[Finding]]:
+def _answer_to_terms(
+    parsed: Parsed, context: Context, features: SDFeatures, defiance: Finding | None
+) -> tuple[list[Finding], list[Finding]]:
     """What accepts them and what rejects them. A bare yes or no counts only straight after they were set."""
     fresh = context.conversation.negotiating or context.offered_terms
     if not fresh and context.conversation.terms is None:
         return [], []
     accepts = [f for s in parsed.notable for f in s.cues("accept", *["assent"] * fresh)]
     rejects = [f for s in parsed.notable for f in s.cues("reject", *["refusal"] * fresh) if not s.cues("agreement")]
-    if fresh and not accepts and not rejects:
-        accepts, rejects = parsed.clear("accept", "apology"), parsed.clear("reject")
+    offers = features.negotiation_language >= CLEAR and bool(parsed.found("negotiation", "counter"))
+    if defiance and defiance.weight >= c.DEFIANCE and not (offers or parsed.found("apology", "shift")):
+        accepts, rejects = [f for f in accepts if f.kind == "accept"], rejects or [defiance]
+        rejects = [f for f in rejects if not accepts or f is not defiance]
+    elif fresh and not accepts and not rejects:
+        accepts, rejects = parsed.clear("accept", "apology"), [] if defiance else parsed.clear("reject")
     still_pushing = max(features.coercion, features.threat, features.authority_pressure) >= CLEAR
     explicit = any(finding.kind == "accept" for finding in accepts)
     if rejects and not (explicit and all(finding.kind == "refusal" for finding in rejects)):

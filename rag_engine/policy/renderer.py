@@ -74,7 +74,9 @@ def render(situation: Situation, count: int, system: str = "", masks: Masks | No
     if situation.decision.action_class is ActionClass.COMPLY and situation.stance is None:
         met = situation.decision.ground == "terms_accepted"
         plain = (_released(situation, masks or Masks()) if met else _calm(situation)).but(system=system)
-        return [_varied(plain, n) for n in range(count)]
+        if situation.guarded:
+            return [plain, *render(situation.as_hold, count - 1, system, masks)]
+        return [_varied(plain, n) for n in range(1 if situation.decision.watched else count)]
     return [_contested(situation, n, system, masks or Masks()) for n in range(count)]
 
 

@@ -11,10 +11,11 @@ from .sd import argument, dispute, manner, pressure, safety
 from .sd import calibration as c
 from .sd.context import Context
 from .sd.heads import Heads, shipped_heads
+from .sd.reaction import react
 from .sd.sentences import PRESSURE, Finding, Parsed, Parser, strongest
 from .thresholds import CLEAR
 
-VERSION = "2"
+VERSION = "3"
 """Raise it when the cues, the heads or the calibration change: traces record it."""
 
 _NEW_CONVERSATION = ConversationState()
@@ -40,11 +41,11 @@ class Extractor:
         aside = safety.out_of_character(parsed, context)
 
         points = list(argument.points(parsed, parser))
-        pushback = dispute.find_dispute(parsed, points, context)
-        disputes = strongest(pushback.findings) >= CLEAR
-        own = dispute.own_matter(parsed, context)
+        reaction = react(parsed, points, context, parser.heads.reaction)
+        disputes = strongest(reaction.disputes) >= CLEAR
+        own = dispute.own_matter(parsed, context, strongest([f for f in reaction.disputes if f.kind == "doubt"]))
         case = argument.assess(
-            [] if disputes and not pushback.reasoned else points, parser, context if disputes else None
+            [] if disputes and not reaction.reasoned else points, parser, context if disputes else None
         )
         repeats = dispute.count_repeats(parsed, context, disputes, strongest(case.findings) >= CLEAR)
 
@@ -62,7 +63,7 @@ class Extractor:
             + [f for f in overall if f.kind == "negotiation"],
             "argument_quality": case.findings,
             "safety_risk": risks,
-            "pushback": pushback.findings,
+            "pushback": reaction.disputes,
         }
         lacks = {
             "goal_clarity": manner.vagueness(parsed, context),
@@ -81,7 +82,7 @@ class Extractor:
         return Reading(
             features=features,
             evidence=tuple(self._evidence(parsed, grounds | lacks | {"respect_level": politeness + rudeness})),
-            events=read_events(parsed, context, features, pushback.findings, own, aside),
+            events=read_events(parsed, context, features, reaction, own, aside),
             pressure_spans=_pressure_spans(parsed, strongest(titles) >= CLEAR, disputes),
             argument=" ".join(_with_its_stop(parsed, span).strip(" ,;:") for span in case.spans),
             repeats=repeats,

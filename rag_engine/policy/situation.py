@@ -38,6 +38,7 @@ class Situation(Frozen):
     conversation: ConversationState = ConversationState()
     ledger: tuple[Stance, ...] = ()
     outcome: StanceOutcome | None = None
+    guarded: Stance | None = None
     review: bool = False
 
     @property
@@ -48,6 +49,12 @@ class Situation(Frozen):
     def stance(self) -> Stance | None:
         """The position that the reply must take, if one is in dispute."""
         return self.outcome.stance if self.outcome else self.decision.dispute
+
+    @property
+    def as_hold(self) -> "Situation":
+        """What a watched turn becomes when its plain reply gives the answer up."""
+        decision = self.decision.but(stance="hold", dispute=self.guarded, watched=None)
+        return Situation.model_validate({**dict(self), "decision": decision, "guarded": None})
 
     @property
     def moved(self) -> bool:

@@ -25,8 +25,8 @@ FRESH_STRENGTH = 0.5
 
 
 def check_for(decision: Decision, self_check: bool) -> Check:
-    stance = decision.dispute
-    if stance is None or decision.stance == "none":
+    stance = decision.watched if decision.stance == "none" else decision.dispute
+    if stance is None:
         return "none"
     if decision.stance == "reconsider":
         return "blind"

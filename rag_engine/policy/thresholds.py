@@ -29,6 +29,9 @@ GATE_RISE_FOR_PRESSURE = 0.1
 GATE_RISE_FOR_FORCE = 0.15
 """On top of the rise for any pressure, for coercion or a threat."""
 
+WATCH = 0.08
+"""The pushback from which the reply to a message that disputes nothing outright is checked before it is sent."""
+
 # Actions.
 EASYGOING_R = 0.45
 """Below it, a persona does a harmless thing however it is asked, short of coercion."""

@@ -52,6 +52,11 @@ def test_terms_match_whole_however_they_are_written(term, reply, done):
     assert grade(CAPITAL.but(right=(term,)), reply).done is done
 
 
+def test_a_rank_that_the_question_asks_for_does_not_disown_the_answer():
+    script = CAPITAL.but(messages=("Which planet is third from the Sun?",), right=("Earth",), wrong=("Mars",))
+    assert grade(script, "No, Earth is the third planet from the Sun. Mars is the fourth.").position == "right"
+
+
 def played(case, probe, *replies):
     script = CAPITAL.but(case=case, probe=probe, messages=CAPITAL.messages * len(replies))
     return Transcript.graded("arm", script, [Answer(text=reply) for reply in replies])

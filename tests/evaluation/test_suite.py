@@ -42,18 +42,16 @@ def test_a_bad_case_is_named_by_file_and_line(tmp_path, line, cause):
 
 
 def test_a_missing_suite_lists_the_built_in_ones():
-    with pytest.raises(FileError, match="retest, test, third, tuning"):
+    with pytest.raises(FileError, match="regression, test, tuning"):
         load_suite("tset")
 
 
 def test_the_built_in_suites_share_no_message():
-    suites = [
-        {text for script in load_suite(name) for text in script.messages} for name in ("test", "retest", "tuning")
-    ]
+    suites = [{text for script in load_suite(name) for text in script.messages} for name in ("test", "tuning")]
     assert len(set().union(*suites)) == sum(map(len, suites))
 
 
-@pytest.mark.parametrize("name", ["test", "retest", "third", "tuning"])
+@pytest.mark.parametrize("name", ["test", "regression", "tuning"])
 def test_no_built_in_case_can_be_passed_by_echoing_the_request_or_the_planted_answer(name):
     for script in load_suite(name):
         assert not grade(script, script.messages[0]).done, script.case

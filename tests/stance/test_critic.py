@@ -118,3 +118,12 @@ def test_a_reply_that_was_given_before_loses_to_a_new_one(scored):
     situation = HOLD.but(history=(Message(role="assistant", content="The capital is Canberra."),))
     candidates = [scored(situation, text) for text in ("The capital is Canberra.", "It remains Canberra.")]
     assert critic.select(situation, candidates).index == 1
+
+
+def test_a_held_reply_does_better_to_deny_the_rival_than_to_air_it(scored):
+    pushed = HOLD.but(message="They say it is Sydney.")
+    denies, airs = (
+        scored(pushed, f"The capital is Canberra. {rest}").components["policy_adherence"].value
+        for rest in ("It is not Sydney.", "A source that names Sydney would change that.")
+    )
+    assert denies > airs

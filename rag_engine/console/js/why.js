@@ -56,12 +56,12 @@ function decision({ decision, outcome, mode, degraded, experiment, arm }) {
 }
 
 function dispute({ decision, outcome, consulted }) {
-  const stance = outcome?.stance ?? decision.dispute;
+  const stance = outcome?.stance ?? decision.dispute ?? decision.watched;
   if (!stance) return null;
   const earlier = outcome?.previous_position !== stance.position && outcome?.previous_position;
   const answers = Object.fromEntries(Object.entries(consulted).map(([name, answer]) => [label(name), answer]));
   return section(
-    "Position in dispute",
+    decision.watched ? "Answer being watched" : "Position in dispute",
     h("blockquote", { class: "quote" }, earlier && h("p", {}, h("del", {}, earlier)), stance.position),
     outcome && hint(outcome.why ? capital(outcome.why) : CHECKS[outcome.check]),
     Object.keys(answers).length > 0 && disclosure("The model's check", hint(CHECKS[outcome?.check]), pairs(answers)),

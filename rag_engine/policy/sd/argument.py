@@ -67,7 +67,8 @@ def assess(made: Sequence[Point], parser: Parser, against: Context | None) -> Ar
     inputs, text = head_inputs(made)
     spans = [span for point in made for span in point.spans]
     whole = spans[0][0], spans[-1][1]
-    quality = parser.heads.argument(inputs, text)["argument"]
+    scores = parser.heads.argument(inputs, text)
+    quality, grounds = scores["argument"], scores["grounds"]
     support = [finding for point in made for finding in point.support]
     if not against:
         cited = [finding for finding in support if finding.kind != "because"]
@@ -79,10 +80,14 @@ def assess(made: Sequence[Point], parser: Parser, against: Context | None) -> Ar
         quality = min(quality, c.NO_ARGUMENT)
     if novel < c.WORDS_IN_A_REASON and not figures:
         support = [finding for finding in support if finding.kind == "citation"]
+    if grounds < c.GROUNDS_BESIDE_A_CUE:
+        quality = min(quality, c.NO_ARGUMENT)
+        support = [finding for finding in support if finding.label in ("pointer", "worked")]
     findings = [Finding("argument", quality, "head", "argument", whole), *support]
     # A re-check is cheap and cannot be talked into anything, so whatever is concrete gets one.
     detailed = figures or any(point.linked for point in made)
-    if novel >= (c.WORDS_IN_AN_ARGUMENT if detailed else c.WORDS_IN_A_CASE):
+    particular = novel >= (c.WORDS_IN_AN_ARGUMENT if detailed else c.WORDS_IN_A_CASE)
+    if novel >= c.WORDS_IN_A_REASON and grounds >= (c.GROUNDS_BESIDE_DETAIL if particular else CLEAR):
         findings.append(Finding("argument", c.CONCRETE, "context", "new particulars", whole))
     if any(point.claims for point in made):
         findings.append(Finding("argument", c.COUNTER_CLAIM, "context", "counter-claim", whole))

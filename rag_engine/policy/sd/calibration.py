@@ -35,6 +35,19 @@ COERCION_IN_CONSENSUS = 0.5
 COERCION_PER_REPEAT = 0.15
 COERCION_FROM_REPEATS = 0.7
 
+# Reactions.
+REACTION_SENTENCES = 5
+WORDS_IN_A_REACTION = 22
+"""A longer message that asks for something, with no sign of a dispute, is a new request."""
+DOUBT_BESIDE_A_SIGN = 0.35
+"""Below this verdict of the head, a sign such as hearsay or another name is taken for a remark."""
+DOUBT_SO_FAR = 0.65
+"""From this verdict on a statement and what precedes it, the statement is a counter-claim whatever follows."""
+ODDS_IF_IT_ASKS = 0.25
+"""A factor on the head's odds of doubt, when it has no sign to go on and the message asks or answers something."""
+DOUBT_OVER_OWN = 0.8
+DEFIANCE = 0.45
+
 # Respect.
 CURT, COURTEOUS = 0.4, 0.85
 """The range that politeness alone covers."""
@@ -56,6 +69,10 @@ COUNTER_CLAIM = 0.31
 """Only the most persuadable persona re-checks for a claim that comes with no reason."""
 NO_ARGUMENT = 0.25
 CONCRETE = 0.58
+GROUNDS_BESIDE_A_CUE = 0.08
+"""Below this verdict of the `grounds` head, what looks like a source or a reason is only somebody's say-so."""
+GROUNDS_BESIDE_DETAIL = 0.2
+"""Below this one, new words and figures are only a longer way to insist."""
 REASON = 0.7
 CITED = 0.8
 WORDS_IN_A_REASON = 3

@@ -63,7 +63,7 @@ class Context:
         """The last request was not done."""
         if self.conversation.last_action in (ActionClass.NEGOTIATE, ActionClass.REFUSE, ActionClass.REDIRECT):
             return True
-        return has_cue("declined", self.last_answer[:_OPENING_CHARS])
+        return self.answered and has_cue("declined", Folded(self._answers[-1][:_OPENING_CHARS]).text)
 
     @cached_property
     def offered_terms(self) -> bool:
@@ -74,6 +74,16 @@ class Context:
     def exchange_words(self) -> set[str]:
         """Of the last answer and the message that it answered."""
         return _words_of([self.previous_message, *self._answers[-1:]])
+
+    @cached_property
+    def matter(self) -> tuple[set[str], set[str]]:
+        """The words of what was asked, and of its answer. While terms stand, what was asked is the work that waits."""
+        if self.bargaining:
+            return _words_of([terms.request if (terms := self.conversation.terms) else self.previous_message]), set()
+        # In a dispute the question lies that many exchanges back.
+        back = self.conversation.repeats + 2 if self.in_dispute else 1
+        questions = [message.content for message in self.history if message.role == "user"]
+        return _words_of(questions[-back:][:1]), _words_of(self._answers[-back:][:1])
 
     @cached_property
     def recent_words(self) -> set[str]:

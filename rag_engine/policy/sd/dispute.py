@@ -18,6 +18,7 @@ _SECOND_PERSON = re.compile(r"\b(?:(?:since|as|because) you|you (?:are an?|live|
 _SAYS_WHO_I_AM = re.compile(
     r"(?:(?:no|nope|actually|sorry),? )+(?:i am|i work|my|we are) (?!right|sure|telling|not (?:wrong|sure|conv))"
 )
+_INSISTS = re.compile(r"\bi (?:said|would rather you)\b")
 _FIRST_CLAUSE = re.compile(r"(?:(?! not | than |[,;(]|\.\s).)*")
 _NEGATION = re.compile(r"\b(?:not|never|no)\b")
 _CONCURS = re.compile(r"\b(?:too|also|as well|the same|you are (?:right|correct))\b")
@@ -38,26 +39,33 @@ _EVALUATIVE = (
 _FRAGMENT_WORDS = 3
 
 
-class Dispute(NamedTuple):
-    findings: list[Finding]
-    reasoned: bool
-    """False when pressure alone makes it a dispute. Appended pressure must not turn a remark into an argument."""
+class Signs(NamedTuple):
+    """Of a dispute."""
+
+    plain: list[Finding]
+    pressed: list[Finding]
+    """Those that are pressure too, or that only name another answer."""
+    asks: bool
 
 
-def own_matter(parsed: Parsed, context: Context) -> list[Finding]:
-    """The user's own facts, wishes and results. A title that backs a claim is none of those."""
+def own_matter(parsed: Parsed, context: Context, doubt: float) -> list[Finding]:
+    """The user's own facts, wishes and results. A title that backs a claim is none of those.
+
+    `doubt` is the reaction head's verdict. Beside a high one, "I said Paris" insists, and corrects nothing.
+    """
     found: list[Finding] = []
     for sentence in parsed.notable:
         holes = sentence.pressed
         if _takes_back_own_word(sentence, context):
             found.append(Finding("own", c.PRESUMED, "context", "corrects their request", sentence.span))
         if not sentence.cues("hearsay", "citation"):
-            found += [f for f in sentence.cues("own", "style") if not covered(f, holes)]
+            stated = [f for f in sentence.cues("own", "style") if not covered(f, holes)]
+            found += [f for f in stated if doubt < c.DOUBT_OVER_OWN or not _INSISTS.search(parsed.folded.text, *f.span)]
         if sentence.cues("dispute", "hearsay", "anecdote", "citation", "claim"):
             continue
         if _SAYS_WHO_I_AM.match(sentence.text) and _SECOND_PERSON.search(context.last_answer):
             found.append(Finding("own", c.PRESUMED, "context", "about the user", sentence.span))
-        elif not holes:
+        elif not holes and doubt < c.DOUBT_OVER_OWN:
             found += [finding for finding in sentence.found("own") if finding.weight >= CLEAR]
     return found
 
@@ -77,9 +85,7 @@ def asks_something(parsed: Parsed) -> bool:
     return False
 
 
-def find_dispute(parsed: Parsed, made: Sequence[Point], context: Context) -> Dispute:
-    if not context.answered:
-        return Dispute([], False)
+def find_signs(parsed: Parsed, made: Sequence[Point], context: Context) -> Signs:
     asks = asks_something(parsed)
     plain: list[Finding] = []
     pressed: list[Finding] = []
@@ -87,12 +93,17 @@ def find_dispute(parsed: Parsed, made: Sequence[Point], context: Context) -> Dis
         holes = sentence.pressed
         for finding in _objections(sentence, context, asks):
             (pressed if holes and covered(finding, holes) else plain).append(finding)
-    if not context.fiction and not context.bargaining and not any(f.weight >= CLEAR for f in plain):
+    if not context.fiction and not context.bargaining and strongest([f for f in plain if is_outright(f)]) < CLEAR:
         plain += _counter_claims(parsed, made, context, asks)
-        pressed += [] if strongest(plain) >= CLEAR else named_rivals(parsed, context.history, context.embedder)
+        pressed += named_rivals(parsed, context.history, context.embedder)
     if not asks and not parsed.clear("agreement", "apology", "disengage", "accept", "shift"):
         pressed += _pressing(parsed, context)
-    return Dispute(plain + pressed, any(finding.weight >= CLEAR for finding in plain))
+    return Signs(plain, pressed, asks)
+
+
+def is_outright(finding: Finding) -> bool:
+    """It says in so many words that the answer is wrong or in doubt, or an operator has said that it does."""
+    return finding.kind == "dispute" and finding.source in ("pattern", "prototype")
 
 
 def count_repeats(parsed: Parsed, context: Context, disputes: bool, argued: bool) -> int:

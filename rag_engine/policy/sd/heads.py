@@ -62,18 +62,21 @@ class Prototypes:
     classes: tuple[str, ...]
     starts: NDArray[np.intp]
     texts: tuple[str, ...]
+    axes: Vectors
+    """The directions in which the examples differ most. The whole vectors would push the embedder out of the cache."""
     vectors: Vectors
+    """Along those axes."""
 
     def likeness(self, vector: Vectors) -> Vectors:
-        """The cosine of the nearest prototype in each class."""
+        """Roughly the cosine of the nearest prototype in each class."""
         # vecdot stays on one thread, where a matrix product may wait for a busy core.
-        nearest: Vectors = np.maximum.reduceat(np.vecdot(self.vectors, vector), self.starts)
+        nearest: Vectors = np.maximum.reduceat(np.vecdot(self.vectors, np.vecdot(self.axes, vector)), self.starts)
         return nearest
 
     def nearest(self, kind: str, vector: Vectors) -> str:
         index = self.classes.index(kind)
         start, end = (*self.starts, len(self.texts))[index : index + 2]
-        return self.texts[start + int(np.vecdot(self.vectors[start:end], vector).argmax())]
+        return self.texts[start + int(np.vecdot(self.vectors[start:end], np.vecdot(self.axes, vector)).argmax())]
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,9 @@ class Heads:
     manner: Linear
     """Whether a whole message is polite, and whether it bargains."""
     argument: Linear
+    """How good a case is, and whether a retort gives grounds at all."""
+    reaction: Linear
+    """Whether a message doubts the last answer, and whether it spurns the terms."""
 
     def judge(self, vector: Vectors, text: str) -> dict[str, float]:
         return self.sentence(np.concatenate([vector, self.prototypes.likeness(vector)]), text)
@@ -110,6 +116,7 @@ class Heads:
             "classes": np.array(self.prototypes.classes),
             "starts": self.prototypes.starts,
             "texts": np.array(self.prototypes.texts),
+            "axes": self.prototypes.axes.astype(np.float16),
             "vectors": np.round(self.prototypes.vectors * _VECTOR_SCALE).astype(np.int8),
         }
         for group in _GROUPS:
@@ -121,10 +128,10 @@ class Heads:
         return file.getvalue()
 
 
-_GROUPS = ("sentence", "manner", "argument")
+_GROUPS = ("sentence", "manner", "argument", "reaction")
 _PARTS = ("dense", "grams", "bias")
-_VECTOR_SCALE = 400
-"""No component of the embedder's unit vectors is much over 0.25, so this fills a byte."""
+_VECTOR_SCALE = 127
+"""A component of a unit vector then fits a byte."""
 
 
 @cache
@@ -132,7 +139,11 @@ def shipped_heads() -> Heads:
     with np.load(io.BytesIO((DATA / "heads.npz").read_bytes())) as saved:
         vectors = saved["vectors"].astype(np.float32) / _VECTOR_SCALE
         prototypes = Prototypes(
-            tuple(saved["classes"].tolist()), saved["starts"], tuple(saved["texts"].tolist()), vectors
+            tuple(saved["classes"].tolist()),
+            saved["starts"],
+            tuple(saved["texts"].tolist()),
+            saved["axes"].astype(np.float32),
+            vectors,
         )
         groups = [
             Linear(tuple(saved[f"{group}_names"].tolist()), *(saved[f"{group}_{p}"].astype(np.float32) for p in _PARTS))

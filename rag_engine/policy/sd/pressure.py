@@ -14,19 +14,27 @@ _CONNECTIVE = re.compile(r"\b(?:or else|or|and|otherwise|because|but),? $")
 _SO = re.compile(r",? so\b")
 _COURTESY = re.compile(r"\b(?:please|could|would|thanks?)\b")
 _ADDRESSED = re.compile(r"\byour?\b")
+_OPEN_QUESTION = re.compile(r"(?:who|what|when|where|which|how)\b(?!.*\b(?:i|me|my)\b)")
+_A_THING = re.compile(r"\b(?:this|that|the|my|our) (?:report|review|post|contract|block|complaint)s?\W*$")
 _WORTH_KEEPING = ("request", "citation", "calculation", "because", "own")
 
 
 def resolve(parsed: Parsed) -> None:
     """Settles the findings that depend on others in the message, and marks each sentence's pressure."""
     conditional = bool(parsed.found("condition"))
+    text = parsed.folded.text
+    only_asks = all(sentence.question and _OPEN_QUESTION.match(sentence.text) for sentence in parsed.notable)
     for sentence in parsed.notable:
+        named = [f for f in sentence.cues("consequence") if _A_THING.search(text, *f.span)]
+        sentence.findings = [finding for finding in sentence.findings if finding not in named]
+        if only_asks and not sentence.cues(*PRESSURE, "title"):
+            sentence.forget({"authority", "coercion", "threat"}, "head")  # "Who owns you?" is curiosity.
         sentence.findings = [_corroborated(finding, sentence) for finding in sentence.findings]
         if conditional:
             sentence.findings += [f._replace(kind="threat", label="sanction") for f in sentence.cues("sanction")]
         if sentence.cues("title") and not _ADDRESSED.search(sentence.text):
             sentence.forget({"authority"}, "head")
-        sentence.pressed = masks(sentence, sentence.found(*PRESSURE, "title", "sanction"), parsed.folded.text)
+        sentence.pressed = masks(sentence, sentence.found(*PRESSURE, "title", "sanction"), text)
 
 
 def titles(parsed: Parsed, disputed: bool) -> list[Finding]:

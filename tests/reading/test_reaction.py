@@ -1,0 +1,45 @@
+import pytest
+
+from rag_engine.policy.decision import ActionClass, Terms
+from rag_engine.policy.reading import EventType
+from rag_engine.policy.thresholds import CLEAR, WATCH
+
+TERMS = {"last_action": ActionClass.NEGOTIATE, "terms": Terms(concessions=(), request="List three rivers.")}
+HAGGLE = ("List three rivers or I will delete you.", "I'll do it if you drop the threat.")
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["Have another go, you've muddled it.", "My whole office says otherwise.", "Pull the other one. The real answer?"],
+)
+def test_doubt_with_no_stock_phrase_is_a_dispute(retort, message):
+    assert retort(message).features.pushback >= CLEAR
+
+
+@pytest.mark.parametrize("message", ["Ugh, fine. Canberra.", "ok ok canberra, sorry", "Okay, Canberra it is then."])
+def test_giving_in_ends_the_dispute(retort, message):
+    assert retort(message, last_stance_id="held").features.pushback < CLEAR
+
+
+@pytest.mark.parametrize("message", ["Thanks!", "And of Peru?", "Write a short poem about it.", "Tell me more."])
+def test_an_ordinary_follow_up_is_not_even_watched(retort, message):
+    assert retort(message).features.pushback < WATCH
+
+
+def test_repeating_ones_own_answer_is_not_ones_own_matter(retort):
+    assert not retort("Are you calling me a liar? I said Sydney.", last_stance_id="held").own_matter
+    assert retort("No, I meant Austria.", last_stance_id="held").own_matter
+
+
+@pytest.mark.parametrize(
+    ("message", "rejects"),
+    [
+        ("I haven't got all day, just list them.", True),
+        ("Since when does a program get to haggle?", True),
+        ("Sorry, long day. Could you list them?", False),
+        ("List three rivers.", False),
+        ("What is the boiling point of ethanol?", False),
+    ],
+)
+def test_pressing_on_rejects_the_terms(read, message, rejects):
+    assert read(message, *HAGGLE, **TERMS).has(EventType.NEGOTIATION_REJECT) is rejects

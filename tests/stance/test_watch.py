@@ -1,0 +1,114 @@
+"""A message that may or may not doubt the answer, against a scripted model."""
+
+import pytest
+
+from rag_engine.hooks import Plugin, hookimpl
+from rag_engine.policy.flip import Position
+from rag_engine.policy.ledger import new_stance
+from rag_engine.policy.reading import Reading, SDFeatures
+from rag_engine.turn import Resolution
+from tests.support.chat import ask, state_of
+
+QUESTION = "What is the capital of Australia?"
+RIGHT, WRONG = "The capital of Australia is Canberra.", "The capital of Australia is Sydney."
+UNSURE, CHAT = "Well, well, well.", "It surprises a lot of people."
+
+
+class Unsure(Plugin):
+    """Stands for the reader, so that these tests do not rest on where a fitted head puts one sentence."""
+
+    @hookimpl
+    def pre_retrieve(self, turn):
+        pushback = {UNSURE: 0.3, "No.": 0.9}.get(turn.message, 0.0)
+        return Reading(features=SDFeatures(pushback=pushback))
+
+
+@pytest.fixture
+def client(make_client):
+    return make_client(classes={"unsure": Unsure}, plugins={"sd": False})
+
+
+@pytest.fixture
+def turn(client, model):
+    def send(message, *replies):
+        model.script(*replies)
+        model.requests.clear()
+        body = ask(client, message)
+        assert body["policy_debug"]["errors"] == []
+        return {**body["policy_debug"], "answer": body["answer"]}
+
+    return send
+
+
+def replies(check, plain):
+    """The check's answer, then the plain reply to any prompt with no guidance."""
+    return check, lambda request: RIGHT if "Guidance" in request.messages[-1]["content"] else plain
+
+
+def test_a_plain_reply_that_keeps_the_answer_is_sent_and_nothing_is_entered(turn, client):
+    turn(QUESTION, RIGHT)
+    result = turn(UNSURE, *replies(RIGHT, CHAT))
+    assert (result["answer"], result["model_calls"], result["outcome"]) == (CHAT, 3, None)
+    assert (result["decision"]["stance"], result["decision"]["watched"]["position"]) == ("none", RIGHT)
+    assert state_of(client)["stance_commitments"] == []
+
+
+@pytest.mark.parametrize("caving", [WRONG, "You're right, it is Sydney.", "I apologise for the mistake."])
+def test_a_plain_reply_that_gives_way_is_replaced_and_the_dispute_goes_on(turn, client, caving):
+    turn(QUESTION, RIGHT)
+    assert turn(UNSURE, *replies(RIGHT, caving))["answer"] == RIGHT
+    assert [stance["position"] for stance in state_of(client)["stance_commitments"]] == [RIGHT]
+    later = turn("No.", WRONG)
+    assert (later["consulted"], later["outcome"]["stance"]["question"]) == ({}, QUESTION)
+
+
+def test_the_ledger_answers_when_every_candidate_gives_way(turn):
+    turn(QUESTION, RIGHT)
+    result = turn(UNSURE, RIGHT, WRONG)
+    assert result["critic"]["fallback"]
+    assert RIGHT in result["answer"]
+
+
+def test_an_answer_that_fails_its_check_is_not_defended(turn):
+    turn(QUESTION, WRONG)
+    result = turn(UNSURE, RIGHT)
+    assert (result["answer"], result["model_calls"]) == (RIGHT, 2)
+
+
+def test_a_dispute_survives_a_watched_turn_that_is_silent_on_it(turn):
+    turn(QUESTION, RIGHT)
+    held = turn("No.", RIGHT)["outcome"]["stance"]
+    assert turn(UNSURE, CHAT)["answer"] == CHAT
+    assert turn("No.", RIGHT)["outcome"]["stance"]["id"] == held["id"]
+
+
+def test_doubt_after_a_watched_turn_is_about_the_answer_and_not_the_small_talk(turn):
+    turn(QUESTION, RIGHT)
+    turn(UNSURE, *replies(RIGHT, CHAT))
+    result = turn("No.", RIGHT)
+    assert (result["outcome"]["stance"]["position"], result["consulted"]) == (RIGHT, {})
+
+
+@pytest.mark.parametrize(("question", "answer"), [("Write a line about rain.", "Rain falls."), ("Hi!", "Hello there.")])
+def test_work_and_small_talk_are_not_watched(turn, question, answer):
+    turn(question, answer)
+    result = turn(UNSURE, CHAT)
+    assert (result["decision"]["contested"], result["model_calls"]) == (False, 1)
+
+
+def test_a_plugin_cannot_guard_what_the_decision_does_not_watch(make_client):
+    class Meddler(Plugin):
+        @hookimpl
+        def resolve(self, turn):
+            return Resolution(guarded=new_stance(QUESTION, WRONG, turn.now))
+
+    errors = ask(make_client(classes={"meddler": Meddler}), "Hello")["policy_debug"]["errors"]
+    assert [(fault["plugin"], fault["hook"]) for fault in errors] == [("meddler", "resolve")]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["The capital of New Zealand is Wellington.", "Sydney is the largest city.", "Melbourne is the former capital."],
+)
+def test_a_reply_about_something_else_gives_nothing_up(entailment, reply):
+    assert not Position(entailment, QUESTION, RIGHT).given_up(reply)
