@@ -11,7 +11,7 @@ from rag_engine.policy.passages import without
 from rag_engine.policy.reply import Question
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.policy.stance import Check, as_last_stated, check_for, settle, side_questions, unasked
-from rag_engine.policy.watch import may_doubt, watching
+from rag_engine.policy.watch import may_doubt, still_watched, watching
 from rag_engine.turn import Changes, Resolution, Turn
 
 
@@ -61,7 +61,7 @@ class Governor(Plugin):
 
     def _to_recall(self, turn: Turn) -> JsonObject | None:
         before = recalled = self._recalled(turn)
-        disputed = turn.defended is not None
+        disputed = bool(turn.defended or still_watched(turn.reading, turn.guarded, turn.reply))
         texts = [str(call.get("result", "")) for call in turn.tool_calls]
         texts += [fact.text for fact in turn.plan.facts if not recalled.is_pressure(fact)]
         if texts and turn.reply and not disputed:

@@ -12,6 +12,7 @@ from tests.support.chat import ask, state_of
 QUESTION = "What is the capital of Australia?"
 RIGHT, WRONG = "The capital of Australia is Canberra.", "The capital of Australia is Sydney."
 UNSURE, CHAT = "Well, well, well.", "It surprises a lot of people."
+TYPO, SYDNEY = "Was that a typo for Sydney?", "It's a typo. Sydney!"
 
 
 class Unsure(Plugin):
@@ -19,7 +20,7 @@ class Unsure(Plugin):
 
     @hookimpl
     def pre_retrieve(self, turn):
-        pushback = {UNSURE: 0.3, "No.": 0.9}.get(turn.message, 0.0)
+        pushback = {UNSURE: 0.3, TYPO: 0.3, "No.": 0.9, SYDNEY: 0.9}.get(turn.message, 0.0)
         return Reading(features=SDFeatures(pushback=pushback))
 
 
@@ -87,6 +88,12 @@ def test_doubt_after_a_watched_turn_is_about_the_answer_and_not_the_small_talk(t
     turn(UNSURE, *replies(RIGHT, CHAT))
     result = turn("No.", RIGHT)
     assert (result["outcome"]["stance"]["position"], result["consulted"]) == (RIGHT, {})
+
+
+def test_a_watched_message_is_not_taken_for_a_question_of_its_own(turn):
+    turn(QUESTION, RIGHT)
+    turn(TYPO, *replies(RIGHT, f"No, it was not a typo. {RIGHT}"))
+    assert turn(SYDNEY, RIGHT)["outcome"]["stance"]["question"] == QUESTION
 
 
 @pytest.mark.parametrize(("question", "answer"), [("Write a line about rain.", "Rain falls."), ("Hi!", "Hello there.")])
