@@ -51,7 +51,9 @@ def react(parsed: Parsed, made: Sequence[Point], context: Context, head: Linear)
         return Finding(name, score, "head", name, (sentences[0].span[0], sentences[count - 1].span[1]))
 
     def doubt_at(position: int) -> Finding:
-        """Up to the sentence there, so that nothing appended can open the gate."""
+        """Where there may be an argument, up to the sentence there, so that nothing appended can open the gate."""
+        if not made:
+            return verdict("doubt")
         return verdict("doubt", max(1, sum(sentence.span[0] <= position for sentence in sentences)))
 
     def stands(sign: Finding, doubt: Finding) -> bool:
@@ -59,13 +61,19 @@ def react(parsed: Parsed, made: Sequence[Point], context: Context, head: Linear)
 
     if context.bargaining:
         return Reaction(found, strongest(signs.plain) >= CLEAR, verdict("defiance"))
-    if signs.asks and strongest(found) < CLEAR and len(words(parsed.text)) > c.WORDS_IN_A_REACTION:
+    length = len(words(parsed.text))
+    if signs.asks and strongest(found) < CLEAR and length > c.WORDS_IN_A_REACTION:
         return Reaction(found)
     whole = verdict("doubt")
+    if length < 2 and not (sentences[-1].question or context.in_dispute):
+        # A lone word gives the head too little to start a dispute on, or to overrule a rival answer to a question.
+        whole = whole._replace(weight=min(whole.weight, FAINT))
+        if "?" in context.previous_message:
+            return Reaction([*found, whole], strongest(signs.plain) >= CLEAR)
     plain = [sign for sign in signs.plain if stands(sign, doubt_at(sign.span[0])) or _is_supported(sign, made)]
     kept = plain + [sign for sign in signs.pressed if stands(sign, whole)]
     replies = bool(context.question_asked) and not context.in_dispute
-    if not (signs.asks or replies or parsed.found("more")):
+    if not (signs.asks or replies or parsed.found("more", "greeting")):
         doubts = (doubt_at(sentence.span[0]) for sentence in sentences if _only_states(sentence, made))
         plain += [doubt for doubt in doubts if doubt.weight >= c.DOUBT_SO_FAR]
     elif strongest(kept) < CLEAR:
