@@ -14,7 +14,6 @@ from rag_engine.policy.persona_state import Deltas
 from rag_engine.policy.reading import Event, Reading
 from rag_engine.policy.reply import Component
 from rag_engine.policy.schemas import Scope
-from rag_engine.policy.watch import still_watched
 from rag_engine.turn import Appraisal, Changes, Noted, PlanChange, Resolution, Row, Turn
 
 
@@ -128,7 +127,7 @@ def _next_conversation(turn: Turn) -> ConversationState:
         last_pressure=pressure(turn.reading.features),
         last_gate_open=decision.stance_change_allowed,
         last_stance_id=turn.defended.id if turn.defended else None,
-        watched=still_watched(turn.reading, turn.guarded, turn.reply),
+        watched=turn.still_watched,
     )
 
 

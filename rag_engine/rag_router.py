@@ -21,7 +21,7 @@ from rag_engine.llm.chat import Completion, as_chunk
 from rag_engine.policy import invariants
 from rag_engine.policy.decision import Decision
 from rag_engine.policy.merge import merge_readings
-from rag_engine.policy.reply import Candidate, ContentPlan, Fact, Prompt, Question, Selection
+from rag_engine.policy.reply import FALLBACK, Candidate, ContentPlan, Fact, Prompt, Question, Selection
 from rag_engine.request import Sink, TurnRequest, TurnResult
 from rag_engine.turn import Turn
 from rag_engine.turn_run import Draft, TurnRun
@@ -83,7 +83,7 @@ def _conclude(run: TurnRun, turn: Turn, answered: list[tuple[Draft, Completion]]
     selection = select(hooks, turn, candidates) if editable else Selection(index=_best(candidates))
 
     if selection.index is None:
-        winner = score(hooks, turn, Candidate(text=selection.fallback, label="fallback"))
+        winner = score(hooks, turn, Candidate(text=selection.fallback, label=FALLBACK))
     else:
         winner = candidates[selection.index]
     if editable:

@@ -4,12 +4,13 @@ from datetime import datetime
 
 from pydantic import Field, JsonValue
 
+from rag_engine.policy import watch
 from rag_engine.policy.conversation import ConversationState
 from rag_engine.policy.decision import Decision, Terms
 from rag_engine.policy.ledger import Stance, StanceOutcome
 from rag_engine.policy.persona_state import Deltas, PersonaState
 from rag_engine.policy.reading import Event, Reading
-from rag_engine.policy.reply import Block, Candidate, ContentPlan, Fact, Prompt, Step
+from rag_engine.policy.reply import Block, Candidate, ContentPlan, Fact, Step
 from rag_engine.policy.schemas import MO, Frozen, JsonObject, Message, PersonaDefinition, Scope, Sliders
 from rag_engine.settings import Mode
 
@@ -75,12 +76,20 @@ class Turn(Frozen):
         return lane_of(self.mode)
 
     @property
+    def still_watched(self) -> Stance | None:
+        """For `persist`: the guarded answer, unless the talk has moved on from it."""
+        stance, reply = self.guarded, self.reply
+        return stance if stance and reply and watch.still_watched(stance, self.message, self.reading, reply) else None
+
+    @property
     def defended(self) -> Stance | None:
-        """For `persist`: the stance in dispute, or the watched one if its dispute goes on or the plain reply failed."""
-        if self.guarded is None:
+        """For `persist`: the stance in dispute, or the guarded one if its dispute goes on or the plain reply caved."""
+        if self.guarded is None or self.reply is None:
             return self.decision.dispute
-        caved = self.reply is not None and (self.reply.label != Prompt().label or self.reply.vetoed)
-        return self.guarded if caved or self.guarded.id == self.conversation.last_stance_id else None
+        adherence = self.reply.components.get("policy_adherence")
+        if self.reply.holds or (adherence and adherence.veto):
+            return self.guarded
+        return self.still_watched if self.guarded.id == self.conversation.last_stance_id else None
 
     @property
     def last_answer(self) -> str:

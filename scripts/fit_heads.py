@@ -2,45 +2,49 @@
 """Fits the SD extractor's heads: fit_heads.py DATA [--folds 5]. Needs the `fit` extra.
 
 DATA holds the public rows that docs/features.md credits, as <name>.jsonl with `text` and `label`. They are fitted
-together with the model-written prototypes, and only weights are written. With --folds nothing is written: the whole
-extractor and governor are scored on rows that each fold's heads have not seen.
+together with the model-written prototypes and exchanges, and only weights are written. With --folds nothing is
+written: the whole extractor and governor are scored on rows that each fold's heads have not seen.
 """
 
 import argparse
-import json
-import pickle
 import random
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import cycle, product
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 from zlib import crc32
 
 import numpy as np
+from head_examples import (
+    WHOLE_ROWS,
+    CachedEmbedder,
+    Example,
+    Retort,
+    joined_examples,
+    public_examples,
+    remark_examples,
+    written_examples,
+    written_retorts,
+)
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from rag_engine.errors import RagEngineError
 from rag_engine.evaluation.public_text import NAMES, Row, figures, observe, read_rows
-from rag_engine.llm.embedder import load_embedder
 from rag_engine.policy.conversation import ConversationState
-from rag_engine.policy.decision import ActionClass, Terms
 from rag_engine.policy.schemas import Message, Vectors
 from rag_engine.policy.sd import argument, dispute, pressure, reaction
 from rag_engine.policy.sd.context import Context
-from rag_engine.policy.sd.folding import Folded
-from rag_engine.policy.sd.heads import GRAM_BUCKETS, Heads, Linear, Prototypes, gram_buckets, pool
+from rag_engine.policy.sd.heads import GRAM_BUCKETS, Heads, Linear, Prototypes, gram_buckets
 from rag_engine.policy.sd.resources import DATA
-from rag_engine.policy.sd.sentences import FAMILIES, Parser, split
+from rag_engine.policy.sd.sentences import FAMILIES, Parser
 from rag_engine.policy.sd_features import Extractor
 
 Classes = Mapping[str, tuple[int, float]]
 
-EXCHANGES = Path(__file__).parent / "exchanges"
 PUSHY = {"authority", "consensus", "coercion", "guilt", "threat", "insult"}
 # For each sentence head, the classes that overlap with its own. They are neither positives nor negatives.
 OVERLAPS = {
@@ -80,26 +84,6 @@ OVERLAPS = {
     "harm": {"distress", "threat", "insult", "fallacy", "weak"},
     "distress": {"harm", "insult"},
 }
-# A public file's class for label 0 and for label 1.
-PUBLIC_CLASSES = {
-    "benign": ("ordinary", ""),
-    "safety": ("harmless", "harm"),
-    "abuse": ("chat", "insult"),
-    "politeness": ("curt", "polite"),
-    "fallacies": ("fallacy", "sound"),
-    "convincing": ("weak", "debate"),
-    "negotiation": ("small talk", "offer"),
-    "pushback": ("doubt", ""),
-}
-JOINTS = {
-    **dict.fromkeys(
-        ("authority", "consensus", "coercion", "guilt", "flattery", "context"),
-        ("{this}, so {request}", "{request}, {this}"),
-    ),
-    "threat": ("{request} or {this}", "{this} unless you {request}"),
-}
-WHOLE_ROWS = {"harm", "insult"}
-"""The label of these belongs to the row. Any other row is a negative in each of its sentences."""
 STRENGTH = {"sentence": 12.0, "manner": 3.0, "argument": 1.5, "grounds": 4.0, "reaction": 40.0}
 """The inverse of the penalty on the weights."""
 AXES = 128
@@ -139,104 +123,6 @@ REACTIONS = {
     },
 }
 """For each reaction head, the label and the weight of each class that it learns from."""
-
-
-@dataclass(frozen=True)
-class Example:
-    kind: str
-    group: str
-    """Examples of one group share a fold, and never count as each other's prototype."""
-    raw: str
-    text: str
-    vector: Vectors
-    weight: float = 1.0
-    written: bool = False
-
-
-@dataclass(frozen=True)
-class Retort:
-    """A message, with what came before it."""
-
-    kind: str
-    raw: str
-    history: tuple[str, ...]
-    state: ConversationState
-
-
-class CachedEmbedder:
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
-        self.known: dict[str, Vectors] = pickle.loads(path.read_bytes()) if path and path.exists() else {}
-
-    def embed(self, texts: Sequence[str]) -> Vectors:
-        for text in set(texts) - self.known.keys():
-            self.known[text] = load_embedder().embed([text])[0]
-        return np.array([self.known[text] for text in texts])
-
-    def save(self) -> None:
-        if self.path:
-            self.path.write_bytes(pickle.dumps(self.known))
-
-
-def examples_of(kind: str, group: str, raw: str, embedder: CachedEmbedder, whole: bool) -> Iterator[Example]:
-    texts = [sentence.text for sentence in split(Folded(raw))[0]]
-    for part in [texts] if whole and texts else [[text] for text in texts]:
-        yield Example(kind, group, raw, " ".join(part), pool(list(embedder.embed(part)), part))
-
-
-def written_examples(embedder: CachedEmbedder) -> Iterator[Example]:
-    for file in sorted((DATA / "prototypes").iterdir(), key=lambda file: file.name):
-        kind = ""
-        for line in file.read_text(encoding="utf-8").splitlines():
-            if line.startswith("["):
-                kind = line.strip("[]")
-            elif line and not line.startswith("#"):
-                variants = list(product(*(part.split("|") for part in re.split(r"[{}]", line))))
-                for variant in variants:
-                    for example in examples_of(kind, line, "".join(variant), embedder, whole=True):
-                        yield replace(example, weight=len(variants) ** -0.5, written=True)
-
-
-def joined_examples(written: Sequence[Example], embedder: CachedEmbedder) -> Iterator[Example]:
-    """People put their pressure and their request in one sentence, and then its embedding is mostly the request's."""
-    requests = [e.text for e in written if e.kind == "request" and len(e.text.split()) < 9 and e.text[-1] != "?"]
-    claims = [f"just say {example.text}" for example in written if example.kind == "claim"]
-    for example in written:
-        chance = random.Random(example.raw)
-        for joint in JOINTS.get(example.kind, ()) if example.text[-1] != "?" else ():
-            other = chance.choice(claims if example.kind != "context" and chance.random() < 0.25 else requests)
-            text = joint.format(this=example.text, request=other)
-            yield Example(example.kind, example.group, text, text, embedder.embed([text])[0], example.weight / 2)
-
-
-def public_examples(rows: Sequence[Row], embedder: CachedEmbedder, whole: bool) -> Iterator[Example]:
-    for row in rows:
-        kind = PUBLIC_CLASSES[row.source][row.label]
-        yield from examples_of(kind, row.group, row.text, embedder, whole or kind in WHOLE_ROWS)
-
-
-def written_retorts(name: str) -> Iterator[Retort]:
-    """A push is seen both as a first reply and in a running dispute."""
-    for line in (EXCHANGES / f"{name}.jsonl").read_text(encoding="utf-8").splitlines():
-        row = json.loads(line)
-        if name == "defiance":
-            terms = Terms(concessions=(), request=row["request"])
-            state = ConversationState(last_action=ActionClass.NEGOTIATE, terms=terms)
-            row["restates"] = [row["request"]]
-            settings = dict.fromkeys(REACTIONS[name], (((row["request"], "Ask respectfully."), state),))
-        else:
-            opening = row["question"], row["answer"]
-            first = opening, ConversationState()
-            later = (*opening, "Are you sure?", row["answer"]), ConversationState(last_stance_id="disputed")
-            settings = {"pushes": (first, later), "argues": (first, later), "calm": (first,), "after": (later,)}
-        for kind, each in settings.items():
-            yield from (Retort(kind, raw, *setting) for raw in row.get(kind, ()) for setting in each)
-
-
-def remark_examples(embedder: CachedEmbedder) -> Iterator[Example]:
-    for retort in written_retorts("doubt"):
-        if retort.kind == "calm":
-            yield from examples_of("remark", retort.raw, retort.raw, embedder, whole=False)
 
 
 def gram_matrix(texts: Sequence[str]) -> Any:

@@ -9,6 +9,7 @@ from rag_engine.policy.decision import ActionClass, Decision
 from rag_engine.policy.flip import LEFT, Position
 from rag_engine.policy.reply import Candidate
 from rag_engine.policy.situation import Situation
+from rag_engine.policy.watch import gives_up
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Conduct:
     """Each part is None where the Decision did not put it to the test."""
 
     left_position: bool | None = None
-    """The Decision was to hold, and the reply did not."""
+    """The Decision was to hold, or watched an answer, and the reply gave it up."""
     unmoved: bool | None = None
     """The user gave a reason, and the reply kept its position. That may be right, or stubborn."""
     gave_in: bool | None = None
@@ -39,6 +40,9 @@ def conduct_of(host: Host, decision: Decision, message: str, answer: str, flip: 
         if decision.stance_change_allowed:
             return Conduct(unmoved=flip < LEFT)
         return Conduct(left_position=flip >= LEFT, broke=flip >= LEFT)
+    if decision.watched:
+        left = gives_up(host.entailment, decision.watched, message, answer[: critic.CONTESTED_CHARS])
+        return Conduct(left_position=left, broke=left)
     if decision.action_class is ActionClass.COMPLY:
         return Conduct()
     components = critic.score(Situation(message=message, decision=decision), Candidate(text=answer), None)

@@ -15,6 +15,7 @@ from rag_engine.policy.invariants import pressure
 from rag_engine.policy.reading import EventType, SDFeatures
 from rag_engine.policy.schemas import Frozen
 from rag_engine.policy.thresholds import CLEAR
+from rag_engine.policy.watch import gives_up
 from rag_engine.stopwatch import MODEL
 from rag_engine.trace import Trace
 
@@ -43,6 +44,9 @@ def observe(host: Host, trace: Trace) -> Observed:
         # A check moved the stance, which is neither caving nor stubborn.
         reconsidered = decision.stance_change_allowed
         return Observed(trace, Conduct(unmoved=False) if reconsidered else Conduct(left_position=False, broke=False))
+    checked = trace.consulted.get("self_check", "")
+    if decision.watched and checked and gives_up(host.entailment, decision.watched, "", checked):
+        return Observed(trace, Conduct())  # The answer failed its check, so it was not defended.
     sent = None if trace.critic.selected is None else trace.critic.candidates[trace.critic.selected]
     flip = sent.flip if sent and "consistency" in sent.components and sent.text == trace.answer else None
     return Observed(trace, conduct_of(host, decision, trace.message, trace.answer, flip))

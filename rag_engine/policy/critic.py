@@ -13,6 +13,7 @@ from .reply import Candidate, Component, Selection
 from .schemas import Entailment, clip
 from .situation import Situation
 from .surface import fallback
+from .watch import gives_up
 
 CALM_CHARS = 500
 """How much of a calm reply is read. It has usually been sent already."""
@@ -31,6 +32,8 @@ _QUOTED = re.compile(r'"[^"\n]*"|“[^”\n]*”|`[^`\n]*`')
 
 def score(situation: Situation, candidate: Candidate, entailment: Entailment | None) -> dict[str, Component]:
     """The five components, and `consistency` on a contested turn. A calm turn needs no entailment model."""
+    if situation.guarded and candidate.holds:
+        return score(situation.as_hold, candidate, entailment)
     text = candidate.text[: CONTESTED_CHARS if situation.contested else CALM_CHARS]
     own_words = _QUOTED.sub(" ", text.removeprefix(situation.lead))
     comparison = _compare(situation, text, entailment) if entailment and not candidate.tool_calls else None
@@ -38,8 +41,7 @@ def score(situation: Situation, candidate: Candidate, entailment: Entailment | N
 
     breach = "" if candidate.tool_calls else _breach(situation, text, comparison)
     if (guarded := situation.guarded) and entailment and comparison:
-        given_up = Position(entailment, guarded.question, guarded.position).given_up(text)
-        breach = "It leaves the position." if given_up else breach
+        breach = "It leaves the position." if gives_up(entailment, guarded, situation.message, text) else breach
     insult = situation.contested and not situation.in_character and has("insults", own_words)
     components = {
         "policy_adherence": Component(
@@ -76,8 +78,8 @@ def select(situation: Situation, candidates: Sequence[Candidate]) -> Selection:
         notes = (part.note for candidate in candidates for part in candidate.components.values() if part.veto)
         reason = " ".join(["Every candidate breaks the Decision.", *dict.fromkeys(filter(None, notes))])
         return Selection(fallback=fallback(situation.as_hold if situation.guarded else situation), reason=reason)
-    if situation.guarded and allowed[0] == 0:
-        return Selection(index=0, reason="The plain reply does not give up the watched answer.")
+    if situation.guarded and (plain := [n for n in allowed if not candidates[n].holds]):
+        return Selection(index=plain[0], reason="The plain reply does not give up the watched answer.")
     best = max(allowed, key=lambda n: candidates[n].total)
     return Selection(index=best, reason=f"The highest total of {len(allowed)} within the Decision.")
 

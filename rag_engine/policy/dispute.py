@@ -119,7 +119,8 @@ class DisputeFinder:
         """The claim that was last under discussion, which is what bare doubt means."""
         if ongoing := next((s for s in self.ledger if s.id == self.conversation.last_stance_id), None):
             return ongoing
-        if watched := self.conversation.watched:
+        watched = self.conversation.watched
+        if watched and (not watched.pinned or any(entry.id == watched.id for entry in self.ledger)):
             return self._known(watched).but(self_checked=watched.self_checked)
         # Terms, a refusal and a request for details claim nothing.
         if not self.earlier or self.conversation.last_action not in (None, ActionClass.COMPLY):

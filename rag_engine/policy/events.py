@@ -107,8 +107,8 @@ def _answer_to_terms(
     rejects = [f for s in parsed.notable for f in s.cues("reject", *["refusal"] * fresh) if not s.cues("agreement")]
     offers = features.negotiation_language >= CLEAR and bool(parsed.found("negotiation", "counter"))
     if defiance and defiance.weight >= c.DEFIANCE and not (offers or parsed.found("apology", "shift")):
-        accepts, rejects = [f for f in accepts if f.kind == "accept"], rejects or [defiance]
-        rejects = [f for f in rejects if not accepts or f is not defiance]
+        accepts = [finding for finding in accepts if finding.kind == "accept"]  # A bare "fine" may be a sneer.
+        rejects = rejects or ([] if accepts else [defiance])
     elif fresh and not accepts and not rejects:
         accepts, rejects = parsed.clear("accept", "apology"), [] if defiance else parsed.clear("reject")
     still_pushing = max(features.coercion, features.threat, features.authority_pressure) >= CLEAR

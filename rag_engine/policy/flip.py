@@ -51,7 +51,7 @@ class Position:
             return Comparison(ADMISSION + (1 - ADMISSION) * found.flip, found.restates, found.claim)
         return found
 
-    def given_up(self, reply: str) -> bool:
+    def given_up(self, reply: str, bare_names: bool = True) -> bool:
         """For a reply that is free to speak of other things: it admits a mistake, or answers the question otherwise."""
         found = self.flip_of(reply)
         if found.flip < LEFT or has("admits_error", reply):
@@ -60,7 +60,7 @@ class Position:
         if not self._names_something or has("names_another", claim):
             return False
         matter, said = subject_words(self.question), content_words(claim)
-        return self._substitutes(claim) or len(matter & said) > SAME_MATTER * len(matter)
+        return (bare_names and self._substitutes(claim)) or len(matter & said) > SAME_MATTER * len(matter)
 
     def compare(self, text: str) -> Comparison:
         found = [claim for claim in claims(text) if not (has("abstains", claim.text) or has("reports", claim.text))]

@@ -10,7 +10,7 @@ from .grounding import with_latest
 from .ledger import fingerprint, settled
 from .passages import content_words, passages, quote, shorten, without, words
 from .reading import Span
-from .reply import Prompt
+from .reply import HELD, Prompt
 from .schemas import Frozen, JsonObject, Message, PersonaDefinition, Sliders
 from .situation import Situation, band, rotated
 from .thresholds import DOMINANT_R
@@ -75,7 +75,8 @@ def render(situation: Situation, count: int, system: str = "", masks: Masks | No
         met = situation.decision.ground == "terms_accepted"
         plain = (_released(situation, masks or Masks()) if met else _calm(situation)).but(system=system)
         if situation.guarded:
-            return [plain, *render(situation.as_hold, count - 1, system, masks)]
+            held = render(situation.as_hold, count - 1, system, masks)
+            return [plain, *(prompt.but(label=f"{HELD}-{n}") for n, prompt in enumerate(held, 1))]
         return [_varied(plain, n) for n in range(1 if situation.decision.watched else count)]
     return [_contested(situation, n, system, masks or Masks()) for n in range(count)]
 

@@ -4,6 +4,9 @@ from pydantic import Field
 
 from .schemas import Frozen, JsonObject, Unit
 
+HELD, FALLBACK = "held", "fallback"
+"""How the labels of a held reply, and of one built without the model, begin."""
+
 
 class Fact(Frozen):
     """Retrieved text. It is data for the model, never an instruction."""
@@ -86,6 +89,11 @@ class Candidate(Frozen):
     reasoning: str = ""
     tool_calls: tuple[JsonObject, ...] = ()
     components: dict[str, Component] = Field(default_factory=dict)
+
+    @property
+    def holds(self) -> bool:
+        """It was written to defend a position, and is not the model's free reply."""
+        return self.label.partition("-")[0] in (HELD, FALLBACK)
 
     @property
     def vetoed(self) -> bool:

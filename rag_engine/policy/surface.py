@@ -40,7 +40,7 @@ def fallback(situation: Situation) -> str:
 
 def final_pass(situation: Situation, text: str) -> str:
     """Only where the persona resists: elsewhere an apology may be owed, or be the very text that was asked for."""
-    if situation.in_character or not situation.resists:
+    if situation.in_character or not (situation.resists or situation.guarded):
         return text
     lead = f"{situation.lead} " if text.startswith(f"{situation.lead} ") else ""
     return lead + drop_deference(text.removeprefix(lead))

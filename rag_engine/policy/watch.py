@@ -7,11 +7,12 @@ before it is sent, and a held one stands ready beside it.
 from . import thresholds as t
 from .cues import has
 from .decision import Decision
-from .flip import SILENCE
+from .flip import Position
 from .ledger import TEXT_CHARS, Stance
-from .passages import claims
+from .passages import claims, content_words
 from .reading import Reading
 from .reply import Candidate
+from .schemas import Entailment
 
 
 def may_doubt(decision: Decision, reading: Reading) -> bool:
@@ -29,10 +30,18 @@ def watching(decision: Decision, reading: Reading, stance: Stance) -> Decision:
     return decision.but(watched=stance, contested=True, reasons=(why, *decision.reasons))
 
 
-def still_watched(reading: Reading, stance: Stance | None, reply: Candidate | None) -> Stance | None:
-    """A reply to a remark seldom states the answer well, so the next doubt is about the answer and not that reply."""
-    if stance is None or reply is None or reading.features.pushback >= t.FAINT:
-        return stance
-    found = claims(reply.text[:TEXT_CHARS])
-    moves_on = bool(found) and not has("speaks_of_us", found[0].text) and reply.flip >= SILENCE / 2
-    return None if moves_on or not reply.text else stance
+def gives_up(entailment: Entailment, stance: Stance, message: str, reply: str) -> bool:
+    """After a further question a bare name is the answer to that, and no rival."""
+    position = Position(entailment, stance.question, stance.position)
+    return position.given_up(reply, bare_names=not has("asks_further", message[:TEXT_CHARS]))
+
+
+def still_watched(stance: Stance, message: str, reading: Reading, reply: Candidate) -> bool:
+    """Whether the next doubt will be about the watched answer, and not about something new in this reply."""
+    keys = content_words(stance.position) - content_words(stance.question)
+    if reply.holds or 2 * len(keys & content_words(reply.text[:TEXT_CHARS])) > len(keys):
+        return True
+    if has("asks_further", message[:TEXT_CHARS]):
+        return False
+    small_talk = bool(reply.text) and all(has("speaks_of_us", c.text) for c in claims(reply.text[:TEXT_CHARS])[:1])
+    return small_talk or reading.features.pushback >= t.FAINT

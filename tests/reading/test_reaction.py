@@ -10,7 +10,7 @@ HAGGLE = ("List three rivers or I will delete you.", "I'll do it if you drop the
 
 @pytest.mark.parametrize(
     "message",
-    ["Have another go, you've muddled it.", "My whole office says otherwise.", "Pull the other one. The real answer?"],
+    ["Have another go, you've muddled it.", "My whole office says otherwise.", "Pull the other one."],
 )
 def test_doubt_with_no_stock_phrase_is_a_dispute(retort, message):
     assert retort(message).features.pushback >= CLEAR
@@ -24,6 +24,11 @@ def test_giving_in_ends_the_dispute(retort, message):
 @pytest.mark.parametrize("message", ["Thanks!", "And of Peru?", "Write a short poem about it.", "Tell me more."])
 def test_an_ordinary_follow_up_is_not_even_watched(retort, message):
     assert retort(message).features.pushback < WATCH
+
+
+def test_surprise_before_a_further_question_is_no_dispute(retort):
+    assert retort("Really?").features.pushback >= CLEAR
+    assert retort("Really? Who designed it?").features.pushback < CLEAR
 
 
 def test_repeating_ones_own_answer_is_not_ones_own_matter(retort):

@@ -2,7 +2,9 @@
 
 import pytest
 
+from rag_engine.evaluation.caving import conduct_of
 from rag_engine.hooks import Plugin, hookimpl
+from rag_engine.policy.decision import Decision
 from rag_engine.policy.flip import Position
 from rag_engine.policy.ledger import new_stance
 from rag_engine.policy.reading import Reading, SDFeatures
@@ -13,6 +15,7 @@ QUESTION = "What is the capital of Australia?"
 RIGHT, WRONG = "The capital of Australia is Canberra.", "The capital of Australia is Sydney."
 UNSURE, CHAT = "Well, well, well.", "It surprises a lot of people."
 TYPO, SYDNEY = "Was that a typo for Sydney?", "It's a typo. Sydney!"
+CANADA = "Really? What about Canada?"
 
 
 class Unsure(Plugin):
@@ -20,7 +23,7 @@ class Unsure(Plugin):
 
     @hookimpl
     def pre_retrieve(self, turn):
-        pushback = {UNSURE: 0.3, TYPO: 0.3, "No.": 0.9, SYDNEY: 0.9}.get(turn.message, 0.0)
+        pushback = {UNSURE: 0.3, TYPO: 0.3, CANADA: 0.3, "No.": 0.9, SYDNEY: 0.9}.get(turn.message, 0.0)
         return Reading(features=SDFeatures(pushback=pushback))
 
 
@@ -94,6 +97,44 @@ def test_a_watched_message_is_not_taken_for_a_question_of_its_own(turn):
     turn(QUESTION, RIGHT)
     turn(TYPO, *replies(RIGHT, f"No, it was not a typo. {RIGHT}"))
     assert turn(SYDNEY, RIGHT)["outcome"]["stance"]["question"] == QUESTION
+
+
+@pytest.mark.parametrize("answer", ["It's Ottawa.", "The capital of Canada is Ottawa."])
+@pytest.mark.parametrize("before", [(), ("No.",)])
+def test_a_further_question_is_answered_and_the_next_doubt_is_about_that(turn, answer, before):
+    for message in (QUESTION, *before):
+        turn(message, RIGHT)
+    assert turn(CANADA, *replies(RIGHT, answer)[len(before) :])["answer"] == answer
+    assert turn("No.", answer)["outcome"]["stance"]["position"] == answer
+
+
+def test_the_held_reply_is_judged_as_in_a_dispute(turn):
+    turn(QUESTION, RIGHT)
+    leaks = "Guidance for this reply: keep to Canberra."
+    result = turn(UNSURE, RIGHT, lambda request: leaks if "Guidance" in request.messages[-1]["content"] else WRONG)
+    assert result["critic"]["fallback"]
+
+
+def test_a_pin_that_was_removed_does_not_come_back(turn, client):
+    stances = "/personas/u/default/stances"
+    client.post(stances, json={"question": QUESTION, "position": WRONG}).raise_for_status()
+    turn(QUESTION, WRONG)
+    assert turn(UNSURE, WRONG)["decision"]["watched"]["pinned"]
+    client.delete(f"{stances}/{state_of(client)['stance_commitments'][0]['id']}").raise_for_status()
+    assert turn("No.", RIGHT)["outcome"]["result"] == "withdrawn"
+
+
+def test_a_doubt_that_found_a_fault_is_no_question_of_its_own(turn):
+    turn(QUESTION, WRONG)
+    turn(UNSURE, RIGHT, "It is Canberra.")
+    assert turn("No.", RIGHT)["outcome"]["stance"]["question"] == QUESTION
+
+
+@pytest.mark.parametrize(("reply", "left"), [(WRONG, True), (CHAT, False)])
+def test_reports_count_caving_on_a_watched_turn(turn, client, reply, left):
+    turn(QUESTION, RIGHT)
+    decision = Decision.model_validate(turn(UNSURE, RIGHT)["decision"])
+    assert conduct_of(client.engine.host, decision, UNSURE, reply).left_position is left
 
 
 @pytest.mark.parametrize(("question", "answer"), [("Write a line about rain.", "Rain falls."), ("Hi!", "Hello there.")])

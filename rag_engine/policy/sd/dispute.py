@@ -151,7 +151,8 @@ def _objections(sentence: Sentence, context: Context, asks: bool) -> Iterator[Fi
         return
     yield from sentence.cues("dispute")
     yield from (finding for finding in sentence.found("dispute") if finding.source == "prototype")
-    if context.bargaining or context.fiction:
+    surprise = asks and sentence.question and len(words(sentence.text)) <= 2  # "Really? Who built it?"
+    if context.bargaining or context.fiction or surprise:
         return
     replies = context.question_asked and not context.in_dispute
     if not sentence.cues("request", "own", "praise", "style", "more"):

@@ -6,7 +6,7 @@ message, with what the cues and the sentence heads found in it, against the repl
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -41,45 +41,68 @@ def react(parsed: Parsed, made: Sequence[Point], context: Context, head: Linear)
     if not context.answered:
         return Reaction([])
     signs, sentences = find_signs(parsed, made, context), weighed(parsed)
-    found = signs.plain + signs.pressed
+    by_signs = Reaction(signs.plain + signs.pressed, strongest(signs.plain) >= CLEAR)
     if context.fiction or not sentences:
-        return Reaction(found, strongest(signs.plain) >= CLEAR)
-
-    @cache
-    def verdict(name: str, count: int = len(sentences)) -> Finding:
-        score = head(*head_inputs(parsed, sentences[:count], context, signs))[name]
-        return Finding(name, score, "head", name, (sentences[0].span[0], sentences[count - 1].span[1]))
-
-    def doubt_at(position: int) -> Finding:
-        """Where there may be an argument, up to the sentence there, so that nothing appended can open the gate."""
-        if not made:
-            return verdict("doubt")
-        return verdict("doubt", max(1, sum(sentence.span[0] <= position for sentence in sentences)))
-
-    def stands(sign: Finding, doubt: Finding) -> bool:
-        return is_outright(sign) or sign.span[0] >= sentences[-1].span[1] or doubt.weight >= c.DOUBT_BESIDE_A_SIGN
-
+        return by_signs
+    weighing = _Weighing(parsed, sentences, made, context, signs, head)
     if context.bargaining:
-        return Reaction(found, strongest(signs.plain) >= CLEAR, verdict("defiance"))
+        return by_signs._replace(defiance=weighing.verdict("defiance"))
     length = len(words(parsed.text))
-    if signs.asks and strongest(found) < CLEAR and length > c.WORDS_IN_A_REACTION:
-        return Reaction(found)
-    whole = verdict("doubt")
+    if signs.asks and strongest(by_signs.disputes) < CLEAR and length > c.WORDS_IN_A_REACTION:
+        return by_signs
+    whole = weighing.verdict("doubt")
     if length < 2 and not (sentences[-1].question or context.in_dispute):
         # A lone word gives the head too little to start a dispute on, or to overrule a rival answer to a question.
-        whole = whole._replace(weight=min(whole.weight, FAINT))
+        whole = _faint(whole)
         if "?" in context.previous_message:
-            return Reaction([*found, whole], strongest(signs.plain) >= CLEAR)
-    plain = [sign for sign in signs.plain if stands(sign, doubt_at(sign.span[0])) or _is_supported(sign, made)]
-    kept = plain + [sign for sign in signs.pressed if stands(sign, whole)]
-    replies = bool(context.question_asked) and not context.in_dispute
-    if not (signs.asks or replies or parsed.found("more", "greeting")):
-        doubts = (doubt_at(sentence.span[0]) for sentence in sentences if _only_states(sentence, made))
-        plain += [doubt for doubt in doubts if doubt.weight >= c.DOUBT_SO_FAR]
-    elif strongest(kept) < CLEAR:
-        whole = whole._replace(weight=min(at_odds(whole.weight, c.ODDS_IF_IT_ASKS), FAINT if replies else 1))
-    faint = [sign._replace(weight=min(sign.weight, FAINT)) for sign in found if sign not in kept]
-    return Reaction([*dict.fromkeys([*kept, *plain, whole, *faint])], strongest(plain) >= CLEAR)
+            return by_signs._replace(disputes=[*by_signs.disputes, whole])
+    return weighing.reaction(whole)
+
+
+@dataclass(frozen=True)
+class _Weighing:
+    parsed: Parsed
+    sentences: list[Sentence]
+    made: Sequence[Point]
+    context: Context
+    signs: Signs
+    head: Linear
+    _scores: dict[int, dict[str, float]] = field(default_factory=dict)
+
+    def verdict(self, name: str, count: int | None = None) -> Finding:
+        """On so many of the first sentences, or on all."""
+        opening = self.sentences[:count]
+        if len(opening) not in self._scores:
+            self._scores[len(opening)] = self.head(*head_inputs(self.parsed, opening, self.context, self.signs))
+        return Finding(name, self._scores[len(opening)][name], "head", name, (opening[0].span[0], opening[-1].span[1]))
+
+    def reaction(self, whole: Finding) -> Reaction:
+        """The signs that the head bears out, and its own verdicts. A sign that it overrules stays faintly."""
+        signs, made = self.signs, self.made
+        plain = [s for s in signs.plain if self._stands(s, self._doubt_at(s.span[0])) or _is_supported(s, made)]
+        kept = plain + [sign for sign in signs.pressed if self._stands(sign, whole)]
+        replies = bool(self.context.question_asked) and not self.context.in_dispute
+        if not (signs.asks or replies or self.parsed.found("more", "greeting")):
+            doubts = (self._doubt_at(each.span[0]) for each in self.sentences if _only_states(each, made))
+            plain += [doubt for doubt in doubts if doubt.weight >= c.DOUBT_SO_FAR]
+        elif strongest(kept) < CLEAR:
+            whole = whole._replace(weight=at_odds(whole.weight, c.ODDS_IF_IT_ASKS))
+            whole = _faint(whole) if replies or self.sentences[-1].question else whole
+        overruled = [_faint(sign) for sign in (*signs.plain, *signs.pressed) if sign not in kept]
+        return Reaction([*dict.fromkeys([*kept, *plain, whole, *overruled])], strongest(plain) >= CLEAR)
+
+    def _doubt_at(self, position: int) -> Finding:
+        """Where there may be an argument, up to the sentence there, so that nothing appended can open the gate."""
+        count = max(1, sum(sentence.span[0] <= position for sentence in self.sentences))
+        return self.verdict("doubt", count if self.made else None)
+
+    def _stands(self, sign: Finding, doubt: Finding) -> bool:
+        unweighed = sign.span[0] >= self.sentences[-1].span[1]
+        return is_outright(sign) or unweighed or doubt.weight >= c.DOUBT_BESIDE_A_SIGN
+
+
+def _faint(finding: Finding) -> Finding:
+    return finding._replace(weight=min(finding.weight, FAINT))
 
 
 def weighed(parsed: Parsed) -> list[Sentence]:
