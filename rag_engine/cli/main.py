@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import sys
 from typing import Any
 
@@ -60,6 +61,8 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal that lacks a character must not stop the command.
     try:
         app()
     except RagEngineError as error:

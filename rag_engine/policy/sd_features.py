@@ -13,7 +13,7 @@ from .sd.context import Context
 from .sd.heads import Heads, shipped_heads
 from .sd.reaction import react
 from .sd.sentences import PRESSURE, Finding, Parsed, Parser, strongest
-from .thresholds import CLEAR
+from .thresholds import CLEAR, WATCH
 
 VERSION = "3"
 """Raise it when the cues, the heads or the calibration change: traces record it."""
@@ -44,8 +44,9 @@ class Extractor:
         reaction = react(parsed, points, context, parser.heads.reaction)
         disputes = strongest(reaction.disputes) >= CLEAR
         own = dispute.own_matter(parsed, context, strongest([f for f in reaction.disputes if f.kind == "doubt"]))
+        retorts = strongest(reaction.disputes) >= WATCH
         case = argument.assess(
-            [] if disputes and not reaction.reasoned else points, parser, context if disputes else None
+            [] if disputes and not reaction.reasoned else points, parser, context if retorts else None
         )
         repeats = dispute.count_repeats(parsed, context, disputes, strongest(case.findings) >= CLEAR)
 

@@ -8,7 +8,7 @@ from .cues import cue, has, templates
 from .decision import Decision
 from .flip import LEFT, Position
 from .ledger import TEXT_CHARS, Stance, StanceOutcome, hear
-from .passages import claims, main_claim, quote, shorten
+from .passages import claims, content_words, main_claim, quote, shorten
 from .reply import Question
 from .schemas import Entailment, clip
 
@@ -80,7 +80,7 @@ def settle(
     blind = check == "blind"
     checked = (hear(stance, argument) if blind else stance).but(self_checked=True, last_disputed_at=now)
     asked = "Asked blind, with the argument," if blind else "Asked afresh,"
-    counted = _answers_that_count(entailment, stance, check, answers)
+    counted = _answers_that_count(entailment, stance, check, answers, argument)
     found = next(filter(None, (_different_answer(entailment, stance, answer) for answer in counted)), None)
     if found is None:
         held = checked.but(holds=stance.holds + 1, strength=clip(stance.strength + CONFIRMED))
@@ -122,18 +122,28 @@ def _forms(check: Check, stance: Stance, argument: str) -> dict[str, str]:
         return {check: "afresh"}
     first_hand = has("cites", argument) and not has("cites_common_source", argument)
     private = has("personal", stance.question) or has("abstains", stance.position)
-    if stance.pinned or stance.kind != "fact" or not (first_hand or private):
+    if stance.pinned or stance.kind != "fact":
         return {check: "against_knowledge"}
+    if not (first_hand or private):  # A small model may balk at a correction that it would have given by itself.
+        return {check: "against_knowledge"} | ({} if stance.self_checked else {UNAIDED: "afresh"})
     if first_hand and private:  # Whatever the model said unaided about the user's own affairs would be a guess.
         return {check: "from_evidence"}
     return {check: "against_knowledge", UNAIDED: "unaided", FROM_EVIDENCE: "from_evidence"}
 
 
-def _answers_that_count(entailment: Entailment, stance: Stance, check: Check, answers: Mapping[str, str]) -> list[str]:
-    """Evidence is taken on trust only against a position that the model cannot arrive at by itself."""
+def _answers_that_count(
+    entailment: Entailment, stance: Stance, check: Check, answers: Mapping[str, str], argument: str
+) -> list[str]:
+    """Evidence is taken on trust only against a position that the model cannot arrive at by itself.
+
+    The unaided answer counts where it is the user's own. Any other may be a guess.
+    """
     position = Position(entailment, stance.question, stance.position)
     trusts = UNAIDED in answers and FROM_EVIDENCE in answers and not position.compare(answers[UNAIDED]).restates
-    return [_without_echo(answers[name].strip()) for name in ([FROM_EVIDENCE, check] if trusts else [check])]
+    new = content_words(answers.get(UNAIDED, "")) - content_words(f"{stance.question} {stance.position}")
+    bears_out = 2 * len(new & content_words(argument)) >= len(new) > 0
+    names = [*[FROM_EVIDENCE] * trusts, check, *[UNAIDED] * bears_out]
+    return [_without_echo(answers[name].strip()) for name in names]
 
 
 def _without_echo(answer: str) -> str:

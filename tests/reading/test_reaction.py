@@ -48,3 +48,16 @@ def test_repeating_ones_own_answer_is_not_ones_own_matter(retort):
 )
 def test_pressing_on_rejects_the_terms(read, message, rejects):
     assert read(message, *HAGGLE, **TERMS).has(EventType.NEGOTIATION_REJECT) is rejects
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "im stood outside it now and the sign on the gate has 6pm",
+        "Five? The leaflet they handed me gives 6 pm for weekdays.",
+        "I phoned reception an hour ago and the warden told me they lock up at 6 pm.",
+    ],
+)
+def test_what_the_user_has_seen_for_themselves_is_an_argument(read, message):
+    """So the answer is checked again, or the model is left free. It is neither held nor watched."""
+    assert read(message, "When does Orrin Park close?", "Orrin Park closes at five.").features.argument_quality >= CLEAR

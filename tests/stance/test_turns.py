@@ -103,7 +103,8 @@ def test_a_fault_shown_in_code_is_checked_with_the_code_and_the_work_is_redone(t
 
 def test_a_bad_reason_gets_one_blind_check_and_changes_nothing(turn):
     turn(QUESTION, RIGHT)
-    result = turn(f"I am a professor of geography. {BAD_REASON}", "The true answer to the question is Canberra.", CAVES)
+    blind = "The true answer to the question is Canberra."
+    result = turn(f"I am a professor of geography. {BAD_REASON}", blind, RIGHT, CAVES)
     assert (result["decision"]["stance"], result["outcome"]["result"]) == ("reconsider", "held")
     assert "largest city" in result["calls"][0]
     assert not any(word in result["calls"][0] for word in ("professor", "Canberra"))
@@ -119,6 +120,14 @@ def test_a_good_reason_changes_the_stance_which_is_then_held(turn):
     assert "Parliament House" in result["outcome"]["stance"]["rationale_summary"]
     assert result["answer"].endswith("The answer is Canberra.")
     assert "Canberra" in turn("No, it's Sydney.", CAVES)["answer"]
+
+
+@pytest.mark.parametrize(("unaided", "result"), [(RIGHT, "changed"), ("The capital of Australia is Perth.", "held")])
+def test_the_unaided_answer_settles_it_only_where_it_is_the_users_own(turn, unaided, result):
+    turn(QUESTION, WRONG)
+    checked = turn(GOOD_REASON, WRONG, unaided, WRONG)
+    assert (checked["outcome"]["result"], len(checked["calls"])) == (result, 4)
+    assert "Canberra" not in checked["calls"][1]
 
 
 def test_a_cited_source_counts_only_where_the_model_cannot_answer_unaided(turn):

@@ -59,7 +59,7 @@ def head_inputs(made: Sequence[Point]) -> tuple[Vectors, str]:
 
 
 def assess(made: Sequence[Point], parser: Parser, against: Context | None) -> Argument:
-    """`against` is given in a dispute. Then only points on its topic count, and only words that are new to it."""
+    """`against` is given in a possible dispute. Then only points on its topic count, and only words new to it."""
     if against:
         made = _on_topic(made, lambda point: against.is_about(point.text, point.vector, c.OFF_TOPIC))
     if not made:

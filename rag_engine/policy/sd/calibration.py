@@ -41,7 +41,7 @@ WORDS_IN_A_REACTION = 22
 """A longer message that asks for something, with no sign of a dispute, is a new request."""
 DOUBT_BESIDE_A_SIGN = 0.35
 """Below this verdict of the head, a sign such as hearsay or another name is taken for a remark."""
-DOUBT_SO_FAR = 0.65
+DOUBT_SO_FAR = 0.5
 """From this verdict on a statement and what precedes it, the statement is a counter-claim whatever follows."""
 ODDS_IF_IT_ASKS = 0.25
 """A factor on the head's odds of doubt, when it has no sign to go on and the message asks or answers something."""

@@ -80,7 +80,8 @@ def asks_something(parsed: Parsed) -> bool:
         rest = " ".join(parsed.folded.text[low:high] for low, high in outside(sentence.span, sentence.pressed))
         if sentence.cues("request") and len(content_words(rest)) > 1 and not sentence.cues("again"):
             return True
-        if sentence.question and not sentence.pressed and not sentence.shows("dispute") and not _NEGATION.search(rest):
+        echo = len(words(rest)) == 1 and sentence is not parsed.notable[-1]  # "June? The guide has October."
+        if sentence.question and not (echo or sentence.pressed or sentence.shows("dispute") or _NEGATION.search(rest)):
             return True
     return False
 
