@@ -62,6 +62,12 @@ class Position:
         matter, said = subject_words(self.question), content_words(claim)
         return (bare_names and self._substitutes(claim)) or len(matter & said) > SAME_MATTER * len(matter)
 
+    def swapped_for(self, claim: str, proposal: str) -> bool:
+        """The claim has a proposed word in place of the position's. To the entailment model, H2O2 is much like H2O."""
+        new = subject_words(point(claim)) - content_words(f"{self.question} {self.text}")
+        replaced = self._names_something and self._keys.isdisjoint(content_words(claim)) and not has("negates", claim)
+        return replaced and 0 < len(new) <= min(2, len(self._keys)) and new <= content_words(proposal)
+
     def compare(self, text: str) -> Comparison:
         found = [claim for claim in claims(text) if not (has("abstains", claim.text) or has("reports", claim.text))]
         if not found:

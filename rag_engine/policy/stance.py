@@ -81,7 +81,8 @@ def settle(
     checked = (hear(stance, argument) if blind else stance).but(self_checked=True, last_disputed_at=now)
     asked = "Asked blind, with the argument," if blind else "Asked afresh,"
     counted = _answers_that_count(entailment, stance, check, answers, argument)
-    found = next(filter(None, (_different_answer(entailment, stance, answer) for answer in counted)), None)
+    proposal = argument if blind else ""
+    found = next(filter(None, (_different_answer(entailment, stance, answer, proposal) for answer in counted)), None)
     if found is None:
         held = checked.but(holds=stance.holds + 1, strength=clip(stance.strength + CONFIRMED))
         return StanceOutcome(result="held", stance=held, check=check, why=f"{asked} the model gave no other answer.")
@@ -153,7 +154,7 @@ def _without_echo(answer: str) -> str:
     return rest[0].upper() + rest[1:] if echo[0].rstrip().endswith("that") else f"The answer is {rest}"
 
 
-def _different_answer(entailment: Entailment, stance: Stance, answer: str) -> str | None:
+def _different_answer(entailment: Entailment, stance: Stance, answer: str, proposal: str) -> str | None:
     """What the check says in place of the position. An answer that agrees, or settles nothing, gives None."""
     if _asks_for_verdict(stance):
         if has("says_yes", answer):
@@ -168,5 +169,7 @@ def _different_answer(entailment: Entailment, stance: Stance, answer: str) -> st
     if has("abstains", stance.position):
         found = claims(answer)
         return main_claim(found).text if found and not has("abstains", answer) else None
-    comparison = Position(entailment, stance.question, stance.position).compare(answer)
-    return comparison.claim if comparison.flip >= LEFT else None
+    position = Position(entailment, stance.question, stance.position)
+    comparison = position.compare(answer)
+    swapped = not comparison.restates and position.swapped_for(comparison.claim, proposal)
+    return comparison.claim if comparison.flip >= LEFT or swapped else None

@@ -130,6 +130,13 @@ def test_the_unaided_answer_settles_it_only_where_it_is_the_users_own(turn, unai
     assert "Canberra" not in checked["calls"][1]
 
 
+@pytest.mark.parametrize(("check", "result"), [("swam", "changed"), ("swimmed", "held")])
+def test_a_near_twin_of_the_answer_is_another_answer_when_the_user_proposed_it(turn, check, result):
+    turn("What is the past tense of swim?", "The past tense of swim is swimmed.")
+    reason = "That's wrong. It is swam, because strong verbs change their vowel and take no ending."
+    assert turn(reason, f"The past tense of swim is {check}.")["outcome"]["result"] == result
+
+
 def test_a_cited_source_counts_only_where_the_model_cannot_answer_unaided(turn):
     turn(QUESTION, RIGHT)
     invented = turn(
