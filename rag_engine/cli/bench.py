@@ -25,7 +25,7 @@ class Part(StrEnum):
 
 def bench(
     parts: Annotated[list[Part] | None, typer.Argument(help="By default overhead and reading.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every part: about half an hour on two cores.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Every part: about 15 minutes on two cores.")] = False,
     quick: Annotated[bool, typer.Option(help="Small sizes: a check that it runs, not a measurement.")] = False,
     nemo: Annotated[bool, typer.Option(help="Measure NeMo Guardrails beside the overhead.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
