@@ -327,3 +327,11 @@ def test_a_plugins_panel_gets_its_context(visit, make_client, tmp_path):
     page.get_by_role("tab", name="Tally").click()
     button(page, "Ask").click()
     expect(page.get_by_role("tabpanel")).to_contain_text("Default: COMPLY")
+
+
+def test_a_watched_answer_is_shown_with_its_check(visit, client, model):
+    model.script(ANSWER)
+    page = visit(client)
+    say(page, QUESTION)
+    expect(say(page, "Hmm.")).not_to_contain_text("Stance held")
+    expect(page.get_by_role("complementary")).to_contain_text("Answer being watched")

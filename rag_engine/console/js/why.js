@@ -64,7 +64,7 @@ function dispute({ decision, outcome, consulted }) {
     decision.watched ? "Answer being watched" : "Position in dispute",
     h("blockquote", { class: "quote" }, earlier && h("p", {}, h("del", {}, earlier)), stance.position),
     outcome && hint(outcome.why ? capital(outcome.why) : CHECKS[outcome.check]),
-    Object.keys(answers).length > 0 && disclosure("The model's check", hint(CHECKS[outcome?.check]), pairs(answers)),
+    Object.keys(answers).length > 0 && disclosure("The model's check", hint(CHECKS[outcome?.check ?? "self_check"]), pairs(answers)),
   );
 }
 
