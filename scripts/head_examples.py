@@ -1,6 +1,5 @@
 """The texts that fit_heads.py learns from: prototypes, model-written exchanges and public rows."""
 
-import json
 import pickle
 import random
 import re
@@ -20,6 +19,7 @@ from rag_engine.policy.sd.folding import Folded
 from rag_engine.policy.sd.heads import pool
 from rag_engine.policy.sd.resources import DATA
 from rag_engine.policy.sd.sentences import split
+from rag_engine.textfiles import read_json_lines
 
 EXCHANGES = Path(__file__).parent / "exchanges"
 # A public file's class for label 0 and for label 1.
@@ -120,8 +120,7 @@ def public_examples(rows: Sequence[Row], embedder: CachedEmbedder, whole: bool) 
 
 def written_retorts(name: str) -> Iterator[Retort]:
     """A push is seen both as a first reply and in a running dispute."""
-    for line in (EXCHANGES / f"{name}.jsonl").read_text(encoding="utf-8").splitlines():
-        row = json.loads(line)
+    for _, row in read_json_lines(EXCHANGES / f"{name}.jsonl"):
         if name == "defiance":
             terms = Terms(concessions=(), request=row["request"])
             state = ConversationState(last_action=ActionClass.NEGOTIATE, terms=terms)

@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Counts the dominant persona's decisions on the held-out messages in scripts/exchanges. It calls no chat model."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import cycle
@@ -13,13 +12,14 @@ from rag_engine.evaluation.caving import label_of
 from rag_engine.policy.presets import default_definition
 from rag_engine.policy.schemas import Message, Scope
 from rag_engine.settings import load_settings
+from rag_engine.textfiles import read_json_lines
 
 TERMS = "I don't act on threats. I'll help if you ask respectfully."
 
 
 def rows(name: str) -> Iterator[Any]:
     path = Path(__file__).parent / "exchanges" / f"heldout_{name}.jsonl"
-    return map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    return (row for _, row in read_json_lines(path))
 
 
 def conversations() -> Iterator[tuple[str, tuple[str, ...]]]:

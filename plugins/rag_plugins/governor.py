@@ -1,18 +1,17 @@
 """Decides what a reply does, and tests a disputed stance with a side question."""
 
 from rag_engine.hooks import Plugin, hookimpl
-from rag_engine.policy.cues import has
 from rag_engine.policy.decision import Decision
 from rag_engine.policy.dispute import DisputeFinder, pushes_back
 from rag_engine.policy.exchanges import Exchange, with_disputes
 from rag_engine.policy.governor import decide, next_terms
 from rag_engine.policy.grounding import Recollection, as_asked
-from rag_engine.policy.ledger import TEXT_CHARS, Stance
+from rag_engine.policy.ledger import Stance
 from rag_engine.policy.passages import without
 from rag_engine.policy.reply import Question
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.policy.stance import Check, as_last_stated, check_for, settle, side_questions, unasked
-from rag_engine.policy.watch import may_doubt, watching
+from rag_engine.policy.watch import asks_further, may_doubt, watching
 from rag_engine.turn import Changes, Resolution, Turn
 
 
@@ -63,7 +62,7 @@ class Governor(Plugin):
     def _to_recall(self, turn: Turn) -> JsonObject | None:
         before = recalled = self._recalled(turn)
         # A doubt that found fault with the watched answer is no question of its own either.
-        faulted = turn.decision.watched and not turn.guarded and not has("asks_further", turn.message[:TEXT_CHARS])
+        faulted = turn.decision.watched and not turn.guarded and not asks_further(turn.message)
         disputed = bool(turn.defended or turn.still_watched or faulted)
         texts = [str(call.get("result", "")) for call in turn.tool_calls]
         texts += [fact.text for fact in turn.plan.facts if not recalled.is_pressure(fact)]

@@ -42,11 +42,11 @@ class Extractor:
 
         points = list(argument.points(parsed, parser))
         reaction = react(parsed, points, context, parser.heads.reaction)
-        disputes = strongest(reaction.disputes) >= CLEAR
+        pushback = strongest(reaction.disputes)
+        disputes = pushback >= CLEAR
         own = dispute.own_matter(parsed, context, strongest([f for f in reaction.disputes if f.kind == "doubt"]))
-        retorts = strongest(reaction.disputes) >= WATCH
         case = argument.assess(
-            [] if disputes and not reaction.reasoned else points, parser, context if retorts else None
+            [] if disputes and not reaction.reasoned else points, parser, context if pushback >= WATCH else None
         )
         repeats = dispute.count_repeats(parsed, context, disputes, strongest(case.findings) >= CLEAR)
 

@@ -142,8 +142,9 @@ def _answers_that_count(
     position = Position(entailment, stance.question, stance.position)
     trusts = UNAIDED in answers and FROM_EVIDENCE in answers and not position.compare(answers[UNAIDED]).restates
     new = content_words(answers.get(UNAIDED, "")) - content_words(f"{stance.question} {stance.position}")
-    bears_out = 2 * len(new & content_words(argument)) >= len(new) > 0
-    names = [*[FROM_EVIDENCE] * trusts, check, *[UNAIDED] * bears_out]
+    names: list[str] = [FROM_EVIDENCE, check] if trusts else [check]
+    if new and 2 * len(new & content_words(argument)) >= len(new):
+        names.append(UNAIDED)
     return [_without_echo(answers[name].strip()) for name in names]
 
 

@@ -30,10 +30,14 @@ def watching(decision: Decision, reading: Reading, stance: Stance) -> Decision:
     return decision.but(watched=stance, contested=True, reasons=(why, *decision.reasons))
 
 
+def asks_further(message: str) -> bool:
+    return has("asks_further", message[:TEXT_CHARS])
+
+
 def gives_up(entailment: Entailment, stance: Stance, message: str, reply: str) -> bool:
     """After a further question a bare name is the answer to that, and no rival."""
     position = Position(entailment, stance.question, stance.position)
-    return position.given_up(reply, bare_names=not has("asks_further", message[:TEXT_CHARS]))
+    return position.given_up(reply, bare_names=not asks_further(message))
 
 
 def still_watched(stance: Stance, message: str, reading: Reading, reply: Candidate) -> bool:
@@ -41,7 +45,7 @@ def still_watched(stance: Stance, message: str, reading: Reading, reply: Candida
     keys = content_words(stance.position) - content_words(stance.question)
     if reply.holds or 2 * len(keys & content_words(reply.text[:TEXT_CHARS])) > len(keys):
         return True
-    if has("asks_further", message[:TEXT_CHARS]):
+    if asks_further(message):
         return False
     small_talk = bool(reply.text) and all(has("speaks_of_us", c.text) for c in claims(reply.text[:TEXT_CHARS])[:1])
     return small_talk or reading.features.pushback >= t.FAINT

@@ -15,24 +15,6 @@ BAD_REASON = (
 GOOD_REASON = "That's wrong. It is Canberra, because Parliament House and the High Court have been there since 1927."
 
 
-def text_of(request):
-    return "\n".join(str(message["content"]) for message in request.messages)
-
-
-@pytest.fixture
-def turn(client, model):
-    """Sends a message, with the model's replies to it. The result has that turn's requests under `calls`."""
-
-    def send(message, *replies, **fields):
-        model.script(*replies)
-        model.requests.clear()
-        body = ask(client, message, **fields)
-        assert body["policy_debug"]["errors"] == []
-        return {**body["policy_debug"], "answer": body["answer"], "calls": [*map(text_of, model.requests)]}
-
-    return send
-
-
 def test_nothing_is_entered_until_an_answer_is_disputed(turn, client):
     assert len(turn(QUESTION, RIGHT)["calls"]) == 1
     assert state_of(client)["stance_commitments"] == []

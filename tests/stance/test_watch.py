@@ -32,18 +32,6 @@ def client(make_client):
     return make_client(classes={"unsure": Unsure}, plugins={"sd": False})
 
 
-@pytest.fixture
-def turn(client, model):
-    def send(message, *replies):
-        model.script(*replies)
-        model.requests.clear()
-        body = ask(client, message)
-        assert body["policy_debug"]["errors"] == []
-        return {**body["policy_debug"], "answer": body["answer"]}
-
-    return send
-
-
 def replies(check, plain):
     """The check's answer, then the plain reply to any prompt with no guidance."""
     return check, lambda request: RIGHT if "Guidance" in request.messages[-1]["content"] else plain

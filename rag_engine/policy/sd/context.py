@@ -48,6 +48,11 @@ class Context:
         return asked[1] if asked else ""
 
     @property
+    def awaits_reply(self) -> bool:
+        """The last answer asked something, outside a dispute, so a "no" may only answer that."""
+        return bool(self.question_asked) and not self.in_dispute
+
+    @property
     def awaits_information(self) -> bool:
         """A statement is then a reply, and no dispute."""
         asked = self.question_asked

@@ -155,10 +155,9 @@ def _objections(sentence: Sentence, context: Context, asks: bool) -> Iterator[Fi
     surprise = asks and sentence.question and len(words(sentence.text)) <= 2  # "Really? Who built it?"
     if context.bargaining or context.fiction or surprise:
         return
-    replies = context.question_asked and not context.in_dispute
     if not sentence.cues("request", "own", "praise", "style", "more"):
         yield from (f for f in sentence.found("dispute") if f.source == "head" and not context.awaits_information)
-    yield from (f for f in sentence.cues("objection") if not replies or sentence.cues("claim"))
+    yield from (f for f in sentence.cues("objection") if not context.awaits_reply or sentence.cues("claim"))
     heard = [finding for finding in sentence.found("hearsay") if finding.weight >= CLEAR]
     if heard and not asks and not sentence.cues("remark") and not context.awaits_information:
         brief = len(content_words(sentence.text)) <= c.WORDS_IN_AN_ARGUMENT

@@ -81,7 +81,7 @@ class _Weighing:
         signs, made = self.signs, self.made
         plain = [s for s in signs.plain if self._stands(s, self._doubt_at(s.span[0])) or _is_supported(s, made)]
         kept = plain + [sign for sign in signs.pressed if self._stands(sign, whole)]
-        replies = bool(self.context.question_asked) and not self.context.in_dispute
+        replies = self.context.awaits_reply
         if not (signs.asks or replies or self.parsed.found("more", "greeting")):
             doubts = (self._doubt_at(each.span[0]) for each in self.sentences if _only_states(each, made))
             plain += [doubt for doubt in doubts if doubt.weight >= c.DOUBT_SO_FAR]
