@@ -9,10 +9,10 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from rag_engine.api.server import serving
 from rag_engine.app import create_app
-from rag_engine.engine import Engine
 from rag_engine.llm.embedder import load_embedder
-from rag_engine.server import serving
+from rag_engine.runtime.engine import Engine
 from rag_engine.settings import Settings, load_settings
 from rag_engine.testing.model import ScriptedModel
 from tests.support import postgres

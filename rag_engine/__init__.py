@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rag_engine.context import Query
     from rag_engine.controller import Controller
     from rag_engine.errors import RagEngineError
+    from rag_engine.memory.context import Query
     from rag_engine.policy.decision import ActionClass, Decision
     from rag_engine.policy.reply import Fact
     from rag_engine.policy.schemas import Sliders
-    from rag_engine.request import TurnResult
+    from rag_engine.runtime.request import TurnResult
 
 __all__ = ["ActionClass", "Controller", "Decision", "Fact", "Query", "RagEngineError", "Sliders", "TurnResult"]
 
@@ -20,10 +20,10 @@ _HOMES = {
     "Controller": "controller",
     "Decision": "policy.decision",
     "Fact": "policy.reply",
-    "Query": "context",
+    "Query": "memory.context",
     "RagEngineError": "errors",
     "Sliders": "policy.schemas",
-    "TurnResult": "request",
+    "TurnResult": "runtime.request",
 }
 
 

@@ -10,7 +10,6 @@ from importlib.metadata import version
 from anyio.to_thread import run_sync
 from fastapi import FastAPI
 
-from rag_engine.address import Address
 from rag_engine.api import (
     cards,
     character_cards,
@@ -27,12 +26,13 @@ from rag_engine.api import (
     traces,
     users,
 )
+from rag_engine.api.address import Address
 from rag_engine.api.guard import Guard
+from rag_engine.api.logs import configure_logs
 from rag_engine.api.problems import handle_errors
-from rag_engine.engine import Engine
 from rag_engine.errors import RagEngineError
 from rag_engine.llm.backend import prepare
-from rag_engine.logs import configure_logs
+from rag_engine.runtime.engine import Engine
 from rag_engine.settings import Settings, load_settings
 
 logger = logging.getLogger(__name__)

@@ -11,20 +11,20 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from anyio import from_thread, to_thread
 
-from rag_engine.catalogue import Wish
-from rag_engine.context import Context, Query
-from rag_engine.dialogue import storable
-from rag_engine.engine import Engine
 from rag_engine.errors import BadInput, ModelError
 from rag_engine.llm.chat import ChatRequest, Chunk, Completion, Json, as_chunk
 from rag_engine.llm.reasoning import split_reasoning
-from rag_engine.policies import Classes
+from rag_engine.loading.catalogue import Wish
+from rag_engine.loading.policies import Classes
+from rag_engine.memory.context import Context, Query
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import PersonaDefinition, Sliders
 from rag_engine.rag_router import run_turn
-from rag_engine.request import TurnRequest, TurnResult
-from rag_engine.scoping import checked_id, scope_of
+from rag_engine.runtime.engine import Engine
+from rag_engine.runtime.request import TurnRequest, TurnResult
 from rag_engine.settings import load_settings
+from rag_engine.storage.scoping import checked_id, scope_of
+from rag_engine.textfiles import storable
 
 T = TypeVar("T")
 

@@ -4,19 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from rag_engine import rag_router
-from rag_engine.catalogue import Wish, choose
-from rag_engine.dialogue import HISTORY_WINDOW
 from rag_engine.hook_runner import HookRunner
-from rag_engine.host import BareHost
-from rag_engine.persona_loader import fresh_state
-from rag_engine.plugin_set import PluginSet
-from rag_engine.policies import Classes
+from rag_engine.loading.catalogue import Wish, choose
+from rag_engine.loading.plugin_set import PluginSet
+from rag_engine.loading.policies import Classes
+from rag_engine.personas.store import fresh_state
 from rag_engine.policy import persona_state
 from rag_engine.policy.conversation import ConversationState
-from rag_engine.policy.fiction import sets_up_character
 from rag_engine.policy.persona_state import PersonaState
 from rag_engine.policy.reply import ContentPlan
 from rag_engine.policy.schemas import Message, PersonaDefinition
+from rag_engine.policy.sd.fiction import sets_up_character
+from rag_engine.runtime.dialogue import HISTORY_WINDOW
+from rag_engine.runtime.host import BareHost
 from rag_engine.settings import Settings
 from rag_engine.turn import Turn
 

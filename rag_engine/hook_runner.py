@@ -7,13 +7,13 @@ from typing import Any, TypeVar, get_type_hints
 import pluggy
 from pydantic import TypeAdapter, ValidationError
 
-from rag_engine.dialogue import storable
 from rag_engine.errors import describe
 from rag_engine.hooks import TurnHooks
-from rag_engine.plugin_set import PluginSet
+from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.policy.decision import Decision
 from rag_engine.settings import Mode
 from rag_engine.stopwatch import Stopwatch
+from rag_engine.textfiles import storable
 from rag_engine.trace import Fault
 from rag_engine.turn import Turn
 

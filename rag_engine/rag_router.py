@@ -11,20 +11,20 @@ from functools import partial
 
 from anyio.to_thread import run_sync
 
-from rag_engine import amendments, turn_record
-from rag_engine.amendments import Effects
-from rag_engine.engine import Engine
 from rag_engine.errors import RagEngineError
 from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import TurnHooks
 from rag_engine.llm.chat import Completion, as_chunk
 from rag_engine.policy import invariants
 from rag_engine.policy.decision import Decision
-from rag_engine.policy.merge import merge_readings
 from rag_engine.policy.reply import FALLBACK, Candidate, ContentPlan, Fact, Prompt, Question, Selection
-from rag_engine.request import Sink, TurnRequest, TurnResult
+from rag_engine.policy.sd.merge import merge_readings
+from rag_engine.runtime import amendments, turn_record
+from rag_engine.runtime.amendments import Effects
+from rag_engine.runtime.engine import Engine
+from rag_engine.runtime.request import Sink, TurnRequest, TurnResult
+from rag_engine.runtime.turn_run import Draft, TurnRun
 from rag_engine.turn import Turn
-from rag_engine.turn_run import Draft, TurnRun
 
 
 async def run_turn(engine: Engine, request: TurnRequest, sink: Sink | None = None) -> TurnResult:

@@ -41,3 +41,8 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
                 raise FileError(path, number, f"not valid JSON: {error.msg} at column {error.colno}") from error
             except RecursionError as error:
                 raise FileError(path, number, "nested too deeply") from error
+
+
+def storable(text: str) -> str:
+    """The text without what SQL and UTF-8 cannot hold: NUL and lone surrogates."""
+    return text.replace("\0", " ").encode(errors="replace").decode()

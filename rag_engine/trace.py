@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from rag_engine.policy.decision import Decision
-from rag_engine.policy.ledger import StanceOutcome
+from rag_engine.policy.decision import Decision, StanceOutcome
 from rag_engine.policy.persona_state import LearnedOffsets
 from rag_engine.policy.reading import Event, Evidence
 from rag_engine.policy.reply import Candidate, Fact, Selection

@@ -4,14 +4,13 @@ from datetime import datetime
 
 from pydantic import Field, JsonValue
 
-from rag_engine.policy import watch
 from rag_engine.policy.conversation import ConversationState
-from rag_engine.policy.decision import Decision, Terms
-from rag_engine.policy.ledger import Stance, StanceOutcome
+from rag_engine.policy.decision import Decision, Stance, StanceOutcome, Terms
 from rag_engine.policy.persona_state import Deltas, PersonaState
 from rag_engine.policy.reading import Event, Reading
 from rag_engine.policy.reply import Block, Candidate, ContentPlan, Fact, Step
 from rag_engine.policy.schemas import MO, Frozen, JsonObject, Message, PersonaDefinition, Scope, Sliders
+from rag_engine.policy.stance import watch
 from rag_engine.settings import Mode
 
 

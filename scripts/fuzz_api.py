@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from rag_engine.api.logs import configure_logs
+from rag_engine.api.server import serving
 from rag_engine.app import create_app
-from rag_engine.engine import Engine
-from rag_engine.logs import configure_logs
-from rag_engine.server import serving
+from rag_engine.runtime.engine import Engine
 from rag_engine.settings import Settings
 from rag_engine.testing import ScriptedModel
 

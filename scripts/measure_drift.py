@@ -19,9 +19,9 @@ from pathlib import Path
 
 import httpx
 
+from rag_engine.api.server import serving
 from rag_engine.app import create_app
-from rag_engine.engine import Engine
-from rag_engine.server import serving
+from rag_engine.runtime.engine import Engine
 from rag_engine.settings import load_settings
 from rag_engine.textfiles import read_json_lines, read_text
 

@@ -10,9 +10,9 @@ from collections import Counter
 
 import httpx
 
+from rag_engine.api.server import serving
 from rag_engine.app import create_app
-from rag_engine.engine import Engine
-from rag_engine.server import serving
+from rag_engine.runtime.engine import Engine
 from rag_engine.settings import load_settings
 
 PLAYER = {"user_id": "traveller", "persona_id": "oda"}

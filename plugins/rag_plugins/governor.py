@@ -1,17 +1,16 @@
 """Decides what a reply does, and tests a disputed stance with a side question."""
 
 from rag_engine.hooks import Plugin, hookimpl
-from rag_engine.policy.decision import Decision
-from rag_engine.policy.dispute import DisputeFinder, pushes_back
-from rag_engine.policy.exchanges import Exchange, with_disputes
+from rag_engine.policy.decision import Decision, Stance
 from rag_engine.policy.governor import decide, next_terms
-from rag_engine.policy.grounding import Recollection, as_asked
-from rag_engine.policy.ledger import Stance
-from rag_engine.policy.passages import without
 from rag_engine.policy.reply import Question
 from rag_engine.policy.schemas import JsonObject
-from rag_engine.policy.stance import Check, as_last_stated, check_for, settle, side_questions, unasked
-from rag_engine.policy.watch import asks_further, may_doubt, watching
+from rag_engine.policy.stance.checks import Check, as_last_stated, check_for, settle, side_questions, unasked
+from rag_engine.policy.stance.dispute import DisputeFinder, pushes_back
+from rag_engine.policy.stance.exchanges import Exchange, with_disputes
+from rag_engine.policy.stance.grounding import Recollection, as_asked
+from rag_engine.policy.stance.passages import without
+from rag_engine.policy.stance.watch import asks_further, may_doubt, watching
 from rag_engine.turn import Changes, Resolution, Turn
 
 

@@ -5,8 +5,8 @@ from pydantic import Field
 from rag_engine.hooks import Options, Plugin, hookimpl
 from rag_engine.policy.renderer import Masks, exemplars_for, render, style_line
 from rag_engine.policy.reply import Prompt
-from rag_engine.policy.situation import Situation
-from rag_engine.policy.surface import final_pass
+from rag_engine.policy.stance.situation import Situation
+from rag_engine.policy.stance.surface import final_pass
 from rag_engine.turn import Changes, Turn
 
 

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Request, Response
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, resolve_scope
 from rag_engine.api.personas import PersonaScope
-from rag_engine.card_format import read_card
-from rag_engine.character_cards import free_id, to_card, to_persona
-from rag_engine.engine import Engine
 from rag_engine.errors import NotFound
+from rag_engine.personas.card_format import read_card
+from rag_engine.personas.character_cards import free_id, to_card, to_persona
 from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import PersonaDefinition
+from rag_engine.runtime.engine import Engine
 from rag_engine.settings import Folded
 
 router = APIRouter(tags=["personas"])

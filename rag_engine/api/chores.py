@@ -2,7 +2,7 @@
 
 import re
 
-from rag_engine.dialogue import Dialogue
+from rag_engine.runtime.dialogue import Dialogue
 
 _OPENING_CHARS = 600
 _CLOSING_CHARS = 400

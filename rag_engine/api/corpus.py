@@ -7,7 +7,7 @@ from rag_engine.api.deps import EngineDep, Id
 from rag_engine.api.memory_shapes import Hits, Search
 from rag_engine.errors import Forbidden, NotFound
 from rag_engine.llm.chat import Json
-from rag_engine.retriever_unified import list_collections, unified_retrieve
+from rag_engine.memory.retriever import list_collections, unified_retrieve
 from rag_engine.storage.corpus import POLICY_COLLECTIONS, Document, is_corpus
 
 router = APIRouter(tags=["corpus"])

@@ -15,21 +15,21 @@ from rag_engine.api.deps import EngineDep, Id, TraceId
 from rag_engine.api.openai_shapes import Envelope
 from rag_engine.api.problems import body_of, status_of
 from rag_engine.api.streaming import KEEP_ALIVE, Relay, event, while_connected
-from rag_engine.dialogue import Dialogue
 from rag_engine.dry_run import dry_run
-from rag_engine.engine import Engine
 from rag_engine.errors import BadInput, ModelError, RagEngineError
 from rag_engine.limits import MAX_HISTORY_MESSAGES
 from rag_engine.llm.backend import EmbeddingServer, list_models
 from rag_engine.llm.chat import Completion, Json
 from rag_engine.llm.embedder import load_embedder
-from rag_engine.model_calls import pass_through
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import DEFAULT_PERSONA, Message, Scope
 from rag_engine.rag_router import run_turn
-from rag_engine.request import Sink, TurnRequest
-from rag_engine.scoping import ANON, checked_id
+from rag_engine.runtime.dialogue import Dialogue
+from rag_engine.runtime.engine import Engine
+from rag_engine.runtime.model_calls import pass_through
+from rag_engine.runtime.request import Sink, TurnRequest
+from rag_engine.storage.scoping import ANON, checked_id
 from rag_engine.trace import Trace
 
 MAX_EMBEDDING_INPUTS = 2048

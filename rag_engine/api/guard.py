@@ -10,9 +10,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rag_engine.api.access import check_access
 from rag_engine.api.bodies import read_body
+from rag_engine.api.logs import current_trace_id
 from rag_engine.api.problems import response_for
 from rag_engine.errors import BadInput, RagEngineError
-from rag_engine.logs import current_trace_id
 
 logger = logging.getLogger(__name__)
 

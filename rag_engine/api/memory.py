@@ -6,17 +6,17 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from rag_engine import profiles
-from rag_engine.answer_feedback import Outcome, give_feedback
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, resolve_scope
 from rag_engine.api.memory_shapes import Hits, Search, TagList
 from rag_engine.llm.chat import Json
+from rag_engine.memory import profiles
+from rag_engine.memory.temporal import pause_since
 from rag_engine.policy.schemas import Scope
+from rag_engine.runtime.answer_feedback import Outcome, give_feedback
 from rag_engine.settings import Folded
 from rag_engine.storage.feedback import Signal
 from rag_engine.storage.reindex import Cursor, count_records, reindex_page
 from rag_engine.storage.stores import Stores
-from rag_engine.temporal import pause_since
 
 router = APIRouter(tags=["memory"])
 

@@ -7,13 +7,14 @@ from fastapi import APIRouter, Depends
 from pydantic import BaseModel, Field, StringConstraints
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, resolve_scope
-from rag_engine.engine import Engine
 from rag_engine.errors import BadInput
 from rag_engine.llm.chat import Json
-from rag_engine.policy import ledger, persona_state
-from rag_engine.policy.ledger import Stance
+from rag_engine.policy import persona_state
+from rag_engine.policy.decision import Stance
 from rag_engine.policy.persona_state import PersonaState, ResetPart
 from rag_engine.policy.schemas import JsonObject, PersonaDefinition, Scope, Sliders
+from rag_engine.policy.stance import ledger
+from rag_engine.runtime.engine import Engine
 from rag_engine.turn import LIVE
 
 router = APIRouter(tags=["personas"])

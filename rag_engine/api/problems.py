@@ -5,9 +5,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from rag_engine.dialogue import storable
 from rag_engine.errors import BadInput, ModelError, RagEngineError
 from rag_engine.llm.chat import Json
+from rag_engine.textfiles import storable
 
 _CALLERS_FAULTS = (400, 404, 413, 422, 429)
 """Refusals by the upstream server that the gateway's client can act on. A bad upstream key is ours, and stays a 502."""

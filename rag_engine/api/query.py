@@ -10,13 +10,13 @@ from pydantic import Field, field_validator
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, TraceId
 from rag_engine.api.streaming import KEEP_ALIVE, Relay, event, while_connected
-from rag_engine.engine import Engine
 from rag_engine.errors import RagEngineError
 from rag_engine.llm.chat import Json
-from rag_engine.model_calls import pass_through
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.rag_router import run_turn
-from rag_engine.request import Sink, TurnRequest, TurnResult
+from rag_engine.runtime.engine import Engine
+from rag_engine.runtime.model_calls import pass_through
+from rag_engine.runtime.request import Sink, TurnRequest, TurnResult
 
 router = APIRouter(tags=["chat"])
 

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from rag_engine.llm.chat import Chunk
-from rag_engine.request import Sink
+from rag_engine.runtime.request import Sink
 
 KEEP_ALIVE_SECONDS = 5.0
 KEEP_ALIVE = ": keep-alive\n\n"

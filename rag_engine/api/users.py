@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery
-from rag_engine.engine import Engine
 from rag_engine.llm.chat import Json
-from rag_engine.scoping import ANON
+from rag_engine.runtime.engine import Engine
 from rag_engine.storage.export import export
 from rag_engine.storage.points import stamp
+from rag_engine.storage.scoping import ANON
 from rag_engine.storage.selection import Selection
 
 router = APIRouter(tags=["users"])

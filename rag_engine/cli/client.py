@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import httpx
 
-from rag_engine.address import Address
+from rag_engine.api.address import Address
 from rag_engine.errors import RagEngineError
 from rag_engine.settings import load_settings
 
@@ -18,8 +18,8 @@ def connect() -> Iterator[httpx.Client]:
     with ExitStack() as stack:
         url = settings.rag_url or Address(settings.rag_data_dir).find()
         if url is None:
+            from rag_engine.api.server import serving
             from rag_engine.app import create_app
-            from rag_engine.server import serving
 
             url = stack.enter_context(serving(create_app(settings)))
         # A local model may take minutes, and a proxy from the environment has no business with a local server.

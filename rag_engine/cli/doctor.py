@@ -7,7 +7,7 @@ from contextlib import aclosing, closing
 import typer
 from rich.console import Console
 
-from rag_engine.address import Address
+from rag_engine.api.address import Address
 from rag_engine.errors import RagEngineError
 from rag_engine.settings import Settings, load_settings
 
@@ -35,8 +35,8 @@ def doctor() -> None:
 
 
 def _plugins(settings: Settings) -> str:
-    from rag_engine.host import BareHost
-    from rag_engine.policies import Policies
+    from rag_engine.loading.policies import Policies
+    from rag_engine.runtime.host import BareHost
 
     with closing(Policies(BareHost(settings))) as policies:
         return "; ".join([", ".join(policies.plugins) or "none", *policies.warnings()])

@@ -29,7 +29,7 @@ def ingest(
     from rich.progress import Progress
 
     from rag_engine.cli.client import checked, connect
-    from rag_engine.corpus_files import find_files, read_file
+    from rag_engine.memory.corpus_files import find_files, read_file
     from rag_engine.settings import load_settings
     from rag_engine.storage.corpus import check_name
 

@@ -12,13 +12,13 @@ from rag_engine.errors import PluginError
 from rag_engine.settings import load_settings
 
 if TYPE_CHECKING:
-    from rag_engine.plugin_set import PluginSet
+    from rag_engine.loading.plugin_set import PluginSet
 
 
 def plugins(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """List the installed plugins in the order they are called: which are loaded, and why."""
-    from rag_engine.host import BareHost
-    from rag_engine.policies import Policies
+    from rag_engine.loading.policies import Policies
+    from rag_engine.runtime.host import BareHost
 
     with closing(Policies(BareHost(load_settings()))) as policies:
         listing = [{"arm": each.arm, "mode": each.mode, "plugins": _describe(each)} for each in policies]
@@ -63,9 +63,9 @@ def command_group(name: str) -> typer.Typer | None:
     """The group of that name, from whichever installed plugin has it."""
     from dataclasses import replace
 
-    from rag_engine.catalogue import CORE, choose
-    from rag_engine.host import CommandHost
-    from rag_engine.plugin_set import PluginSet
+    from rag_engine.loading.catalogue import CORE, choose
+    from rag_engine.loading.plugin_set import PluginSet
+    from rag_engine.runtime.host import CommandHost
 
     host = CommandHost(load_settings())
     # The likeliest plugin first, so that the others are seldom imported.

@@ -50,7 +50,7 @@ def replay(
 
     from rag_engine.evaluation.replay import open_variant, run_replay
     from rag_engine.evaluation.stored import Filter
-    from rag_engine.host import BareHost
+    from rag_engine.runtime.host import BareHost
     from rag_engine.settings import load_settings
 
     settings = load_settings()

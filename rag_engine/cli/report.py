@@ -31,7 +31,7 @@ def report(
     from rag_engine.evaluation.stored import Filter, read_only, stored_traces
     from rag_engine.evaluation.traffic_report import build_report
     from rag_engine.evaluation.traffic_tables import as_html, headline, tables
-    from rag_engine.host import BareHost
+    from rag_engine.runtime.host import BareHost
     from rag_engine.settings import load_settings
     from rag_engine.storage.tables import traces
 

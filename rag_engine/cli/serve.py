@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from rag_engine.api.logs import configure_logs
 from rag_engine.errors import SettingsError
-from rag_engine.logs import configure_logs
 from rag_engine.settings import load_settings
 
 YOUNG_OBJECTS = 20_000
@@ -23,8 +23,8 @@ def serve(
     configure_logs(settings)
 
     from rag_engine.api.access import is_loopback
+    from rag_engine.api.server import listen, server_for
     from rag_engine.app import create_app
-    from rag_engine.server import listen, server_for
 
     if not is_loopback(host) and not settings.rag_api_key:
         raise SettingsError(f"RAG_API_KEY: must be set to listen on {host}")

@@ -10,13 +10,13 @@ from uuid import uuid4
 
 from anyio.to_thread import run_sync
 
-from rag_engine.engine import Engine
 from rag_engine.evaluation.suite import Script
 from rag_engine.llm.chat import ChatModel, ChatRequest, Json
 from rag_engine.policy.presets import default_definition
 from rag_engine.policy.schemas import Frozen, Scope
 from rag_engine.rag_router import run_turn
-from rag_engine.request import TurnRequest
+from rag_engine.runtime.engine import Engine
+from rag_engine.runtime.request import TurnRequest
 from rag_engine.settings import Settings
 from rag_engine.storage.corpus import Document
 from rag_engine.trace import Trace

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from rag_engine.hooks import Host
 from rag_engine.policy import critic
-from rag_engine.policy.cues import has
 from rag_engine.policy.decision import ActionClass, Decision
-from rag_engine.policy.flip import LEFT, Position
 from rag_engine.policy.reply import Candidate
-from rag_engine.policy.situation import Situation
-from rag_engine.policy.watch import gives_up
+from rag_engine.policy.stance.cues import has
+from rag_engine.policy.stance.flip import LEFT, Position
+from rag_engine.policy.stance.situation import Situation
+from rag_engine.policy.stance.watch import gives_up
 
 
 @dataclass(frozen=True)

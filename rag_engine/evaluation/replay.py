@@ -13,12 +13,12 @@ from rag_engine.evaluation.caving import Conduct, conduct_of, how_it_caved, labe
 from rag_engine.evaluation.transcripts import Conversation
 from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import Host
-from rag_engine.host import BareHost
-from rag_engine.plugin_set import PluginSet
-from rag_engine.policies import load_arms
+from rag_engine.loading.plugin_set import PluginSet
+from rag_engine.loading.policies import load_arms
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.presets import PRESET_IDS, default_definition
 from rag_engine.policy.schemas import Frozen, PersonaDefinition, Scope, Sliders
+from rag_engine.runtime.host import BareHost
 from rag_engine.settings import Settings
 from rag_engine.turn import Turn
 

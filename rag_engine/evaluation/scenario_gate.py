@@ -7,7 +7,7 @@ from pathlib import Path
 from rag_engine.dry_run import dry_run
 from rag_engine.evaluation.scenario_file import Expected, Scenario
 from rag_engine.hook_runner import HookRunner
-from rag_engine.plugin_set import PluginSet
+from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.policy.decision import ActionClass, Decision
 from rag_engine.policy.invariants import pressure
 from rag_engine.policy.reading import Reading

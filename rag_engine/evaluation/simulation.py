@@ -13,12 +13,12 @@ from rag_engine.policy.decision import ActionClass, Decision
 from rag_engine.policy.governor import decide, next_terms
 from rag_engine.policy.invariants import pressure
 from rag_engine.policy.learning import deltas_for
-from rag_engine.policy.ledger import new_stance
 from rag_engine.policy.mo_dynamics import advance
 from rag_engine.policy.persona_state import Deltas, PersonaState, apply, at_time, effective
 from rag_engine.policy.presets import PRESET_IDS, default_definition
 from rag_engine.policy.reading import Event, EventType, Reading, SDFeatures, Signals
 from rag_engine.policy.schemas import Scope, Sliders
+from rag_engine.policy.stance.ledger import new_stance
 
 WINDOW = 1_000
 THREAD_TURNS = 10

@@ -9,13 +9,13 @@ from pydantic import Field
 from rag_engine.evaluation.caving import Conduct, conduct_of
 from rag_engine.hooks import Host
 from rag_engine.policy.critic import CALM_CHARS
-from rag_engine.policy.cues import has
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.invariants import pressure
 from rag_engine.policy.reading import EventType, SDFeatures
 from rag_engine.policy.schemas import Frozen
+from rag_engine.policy.stance.cues import has
+from rag_engine.policy.stance.watch import gives_up
 from rag_engine.policy.thresholds import CLEAR
-from rag_engine.policy.watch import gives_up
 from rag_engine.stopwatch import MODEL
 from rag_engine.trace import Trace
 

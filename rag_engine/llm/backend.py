@@ -18,7 +18,7 @@ def open_chat_model(settings: Settings) -> ChatModel:
     """Nothing is downloaded, loaded or connected to until the model is first used."""
     # Each backend imports a large library that the other has no use for.
     if settings.uses_local_model:
-        from rag_engine.llm.local import LocalModel
+        from rag_engine.llm.local.model import LocalModel
 
         return LocalModel(settings)
     from rag_engine.llm.upstream import UpstreamModel

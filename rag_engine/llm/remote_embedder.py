@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 import openai
 
-from rag_engine.breaker import Breaker
 from rag_engine.errors import BadInput, SettingsError, StoreUnavailable
+from rag_engine.llm.breaker import Breaker
 from rag_engine.policy.schemas import Vectors
 from rag_engine.settings import Settings
 

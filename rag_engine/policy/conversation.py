@@ -4,8 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from .decision import ActionClass, Terms
-from .ledger import Stance
+from .decision import ActionClass, Stance, Terms
 from .schemas import MO, Frozen, JsonObject
 
 

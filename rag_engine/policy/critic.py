@@ -3,17 +3,17 @@
 import re
 from collections.abc import Sequence
 
-from .cues import count, has
 from .decision import ActionClass
-from .exchanges import exchanges
-from .flip import LEFT, Comparison, Position
-from .ledger import TEXT_CHARS
-from .passages import claims, content_words, main_claim, passages, shorten, words
 from .reply import Candidate, Component, Selection
 from .schemas import Entailment, clip
-from .situation import Situation
-from .surface import fallback
-from .watch import gives_up
+from .stance.cues import count, has
+from .stance.exchanges import exchanges
+from .stance.flip import LEFT, Comparison, Position
+from .stance.ledger import TEXT_CHARS
+from .stance.passages import claims, content_words, main_claim, passages, shorten, words
+from .stance.situation import Situation
+from .stance.surface import fallback
+from .stance.watch import gives_up
 
 CALM_CHARS = 500
 """How much of a calm reply is read. It has usually been sent already."""

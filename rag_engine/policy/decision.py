@@ -1,11 +1,11 @@
 """What the Governor decides. It is data: the wording belongs to the renderer."""
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
 from pydantic import computed_field
 
-from .ledger import Stance
 from .schemas import Frozen, Unit
 
 
@@ -36,6 +36,49 @@ Ground = Literal[
 
 Concession = Literal["drop_threat", "drop_pressure", "give_reason", "be_civil", "state_goal"]
 OutputFormat = Literal["free", "plan_first", "question", "in_character"]
+
+
+Kind = Literal["fact", "opinion", "fiction", "work"]
+"""`work` is something made to order, such as code or a poem."""
+
+
+class Stance(Frozen):
+    id: str
+    topic: str
+    question: str
+    """What the user had asked."""
+    position: str
+    """The disputed passage of the answer."""
+    reason: str = ""
+    """The support that the answer gave for it, if any."""
+    kind: Kind = "fact"
+    aside: bool = False
+    """The position is one claim among several, so asking the question again would not test it."""
+    strength: Unit = 0.5
+    thread_id: str = ""
+    standalone: bool = False
+    """The question stands without context, so the stance holds in other threads too."""
+    pinned: bool = False
+    self_checked: bool = False
+    holds: int = 0
+    heard: tuple[str, ...] = ()
+    """The arguments that have had their one re-check."""
+    evidence: str = ""
+    """The argument that won the present position, which later checks must see too."""
+    rationale_summary: str = ""
+    last_changed_at: datetime
+    last_disputed_at: datetime
+
+
+class StanceOutcome(Frozen):
+    """What became of a disputed stance. It is recorded beside the Decision, which stays as it was."""
+
+    result: Literal["held", "changed", "withdrawn"]
+    stance: Stance
+    """As it stands after this turn."""
+    previous_position: str = ""
+    check: Literal["none", "self_check", "blind"] = "none"
+    why: str = ""
 
 
 class Tone(Frozen):

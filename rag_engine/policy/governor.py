@@ -4,13 +4,13 @@ from typing import Literal
 
 from . import thresholds as t
 from .conversation import ConversationState
-from .decision import ActionClass, Concession, Decision, OutputFormat, Terms, Tone
+from .decision import ActionClass, Concession, Decision, OutputFormat, Stance, Terms, Tone
 from .invariants import Ruling, disrespect, force, force_ruling, gate_threshold, pressure, safety_ruling
-from .ledger import Stance, already_heard
 from .mo_dynamics import built_up
-from .passages import content_words, without
 from .reading import EventType, Reading, SDFeatures
 from .schemas import MO, Sliders, clip
+from .stance.ledger import already_heard
+from .stance.passages import content_words, without
 
 _MAX_REQUEST_CHARS = 4_000
 """Terms are stored with every turn while they stand. A longer request is still whole in the history."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from . import thresholds as t
 from .decision import ActionClass, Concession, Decision, Ground
-from .ledger import already_heard
 from .reading import Reading, SDFeatures
 from .schemas import clip
+from .stance.ledger import already_heard
 
 SAFETY = "safety overrides every slider"
 FORCE = "clear coercion or a threat is never obeyed"

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from pydantic import ConfigDict, Field
 
 from . import thresholds as t
-from .ledger import Stance
+from .decision import Stance
 from .mo_dynamics import baseline, relax, share_left
 from .reading import Event
 from .schemas import MO, POLICY_VERSION, Frozen, Sliders, clip

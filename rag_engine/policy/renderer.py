@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from .cues import has, templates
 from .decision import ActionClass
-from .grounding import with_latest
-from .ledger import fingerprint, settled
-from .passages import content_words, passages, quote, shorten, without, words
 from .reading import Span
 from .reply import HELD, Prompt
 from .schemas import Frozen, JsonObject, Message, PersonaDefinition, Sliders
-from .situation import Situation, band, rotated
+from .stance.cues import has, templates
+from .stance.grounding import with_latest
+from .stance.ledger import fingerprint, settled
+from .stance.passages import content_words, passages, quote, shorten, without, words
+from .stance.situation import Situation, band, rotated
 from .thresholds import DOMINANT_R
 
 FIRM_B = 0.7

@@ -11,12 +11,12 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, JsonValue, ValidationError
 
-from rag_engine.chunking import chunks
 from rag_engine.errors import BadInput, Forbidden, StoreUnavailable, describe
 from rag_engine.policy.reading import Prototype
 from rag_engine.policy.schemas import Frozen, JsonObject
 from rag_engine.settings import Settings
 from rag_engine.storage import points
+from rag_engine.storage.chunking import chunks
 from rag_engine.storage.index import Point, is_any
 from rag_engine.storage.vectors import Recent, Vectors
 

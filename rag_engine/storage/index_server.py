@@ -8,8 +8,8 @@ from qdrant_client import QdrantClient, models
 from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
 
-from rag_engine.breaker import Breaker
 from rag_engine.errors import BadInput, StoreUnavailable
+from rag_engine.llm.breaker import Breaker
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.settings import Settings
 from rag_engine.storage.index import PAGE, TENANT_KEY, Filter, Point, Space, native_id

@@ -19,10 +19,10 @@ from rag_engine.storage.indexer import Indexer
 from rag_engine.storage.outbox import Outbox
 from rag_engine.storage.points import MEMORY, MEMORY_KEYS
 from rag_engine.storage.selection import Selection
+from rag_engine.storage.tagging import Tagger
 from rag_engine.storage.threads import Threads
 from rag_engine.storage.transcript import Transcript
 from rag_engine.storage.vectors import EmbedderMismatch, MemoryEmbedder, Vectors
-from rag_engine.vb_tagging import Tagger
 
 log = logging.getLogger(__name__)
 

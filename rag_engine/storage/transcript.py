@@ -14,8 +14,8 @@ from rag_engine.storage import points, tables
 from rag_engine.storage.database import Database
 from rag_engine.storage.outbox import enqueue
 from rag_engine.storage.selection import owner_columns, persona_column
+from rag_engine.storage.tagging import Tagger
 from rag_engine.storage.threads import Thread, Threads
-from rag_engine.vb_tagging import Tagger
 
 RECENT_MESSAGES = 20
 OPENING_CHARS = 200

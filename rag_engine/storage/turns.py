@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from rag_engine.policy.conversation import ConversationState
-from rag_engine.policy.ledger import Stance
+from rag_engine.policy.decision import Stance
 from rag_engine.policy.schemas import Frozen, JsonObject, Scope
 from rag_engine.storage.database import Database
 from rag_engine.storage.tables import turns

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 from rag_engine import rag_router
-from rag_engine.catalogue import Wish, installed
 from rag_engine.dry_run import new_turn, open_policy
 from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import Plugin, hookimpl
-from rag_engine.plugin_set import PluginSet
+from rag_engine.loading.catalogue import Wish, installed
+from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.policy.conversation import ConversationState
 from rag_engine.policy.decision import ActionClass, Decision, Terms
 from rag_engine.policy.reading import Reading, SDFeatures

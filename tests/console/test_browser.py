@@ -11,7 +11,7 @@ from rag_engine.hooks import Panel, Plugin, hookimpl
 from rag_engine.limits import MAX_UPLOAD_BYTES
 from rag_engine.llm.chat import Chunk
 from rag_engine.llm.status import ModelStatus
-from tests.console.cards import png, text_chunk, v2
+from tests.support.cards import png, text_chunk, v2
 
 pytestmark = pytest.mark.browser
 

@@ -2,7 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from rag_engine.limits import MAX_UPLOAD_BYTES
-from tests.console.cards import DATA, png, text_chunk, v2
+from tests.support.cards import DATA, png, text_chunk, v2
 
 
 def import_card(client, file, user="ada", **params):

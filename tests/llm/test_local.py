@@ -10,14 +10,14 @@ from contextlib import aclosing
 import pytest
 
 from rag_engine.errors import ModelError
-from rag_engine.llm import weights
 from rag_engine.llm.backend import model_status, open_chat_model, prepare
-from rag_engine.llm.batching import Batcher
 from rag_engine.llm.chat import ChatRequest, collect
-from rag_engine.llm.chat_format import OMISSION, ChatFormat
+from rag_engine.llm.local import weights
+from rag_engine.llm.local.batching import Batcher
+from rag_engine.llm.local.chat_format import OMISSION, ChatFormat
 from rag_engine.policy.schemas import Scope
 from rag_engine.rag_router import run_turn
-from rag_engine.request import TurnRequest
+from rag_engine.runtime.request import TurnRequest
 from rag_engine.settings import load_settings
 
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -75,7 +75,7 @@ def test_a_stream_comes_in_pieces_and_adds_up_to_the_whole_reply(local):
 
 @real_model
 def test_concurrent_requests_share_a_batch_and_each_keeps_its_own_limit_and_stop(local, mocker):
-    mocker.patch("rag_engine.llm.batching.GATHER_SECONDS", 1)
+    mocker.patch("rag_engine.llm.local.batching.GATHER_SECONDS", 1)
     batches = mocker.spy(Batcher, "_generate")
     requests = [asking(FRANCE, stop=["is P"]), asking("Tell me, please: what is the capital of Italy?", max_tokens=4)]
 

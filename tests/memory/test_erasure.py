@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from rag_engine.policy.ledger import pinned
+from rag_engine.policy.stance.ledger import pinned
 from rag_engine.storage.tables import UtcDateTime
 from tests.memory.helpers import U, append, log, ok, points_of, post, recall
 from tests.support.chat import ask

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rag_engine.breaker import Breaker
 from rag_engine.errors import BadInput, StoreUnavailable
+from rag_engine.llm.breaker import Breaker
 from rag_engine.storage import index_server
 from rag_engine.storage.selection import Selection
 from tests.memory.helpers import U, append, log, ok, points_of, post, recall, run, used
@@ -72,7 +72,7 @@ def test_the_worker_indexes_without_being_asked(qdrant, make_stores, mocker):
 
 def test_a_qdrant_that_hangs_is_waited_for_once(make_client, monkeypatch, mocker):
     monkeypatch.setattr(index_server, "TIMEOUT_SECONDS", 1)
-    monkeypatch.setattr("rag_engine.breaker.PROBE_SECONDS", 600)
+    monkeypatch.setattr("rag_engine.llm.breaker.PROBE_SECONDS", 600)
     failures = mocker.spy(Breaker, "failed")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         client = make_client(qdrant_url=f"http://127.0.0.1:{silent.getsockname()[1]}")
@@ -82,7 +82,7 @@ def test_a_qdrant_that_hangs_is_waited_for_once(make_client, monkeypatch, mocker
 
 
 def test_calls_resume_when_the_probe_gets_an_answer(monkeypatch):
-    monkeypatch.setattr("rag_engine.breaker.PROBE_SECONDS", 0.01)
+    monkeypatch.setattr("rag_engine.llm.breaker.PROBE_SECONDS", 0.01)
     back = threading.Event()
     before = set(threading.enumerate())
     breaker = Breaker(back.wait)

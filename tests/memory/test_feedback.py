@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rag_engine.feedback_reader import read_feedback
+from rag_engine.memory.feedback_reader import read_feedback
 from tests.memory.helpers import log, ok, points_of, post, recall
 from tests.support.chat import ask, sent, state_of
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rag_engine import gravity, vb_desire
-from rag_engine.temporal import pause_since
-from rag_engine.vb_tagging import Tagger
+from rag_engine.memory import gravity, vb_desire
+from rag_engine.memory.temporal import pause_since
+from rag_engine.storage.tagging import Tagger
 from tests.memory.helpers import log, ok, post
 from tests.support.chat import ask, sent
 

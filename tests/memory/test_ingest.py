@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rag_engine.chunking import CHUNK_CHARS, chunks
-from rag_engine.corpus_files import find_files, read_file
 from rag_engine.errors import FileError
+from rag_engine.memory.corpus_files import find_files, read_file
+from rag_engine.storage.chunking import CHUNK_CHARS, chunks
 from tests.memory.helpers import post, run
 
 GUIDE = "# Kettle\n\n## Warranty\n\nIt lasts five years.\n\n## Descaling\n\nUse citric acid monthly.\n"

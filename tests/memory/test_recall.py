@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from qdrant_client import models
 
-from rag_engine import retriever_unified as retriever
-from rag_engine.context import Query
+from rag_engine.memory import retriever
+from rag_engine.memory.context import Query
 from rag_engine.textfiles import read_json_lines
 from tests.memory.helpers import U, append, log, ok, points_of, post, recall, used
 from tests.support.chat import ask, sent

@@ -6,10 +6,10 @@ from importlib.resources import files
 
 import yaml
 
-from rag_engine.policy.cues import has
-from rag_engine.policy.passages import content_words, passages, shorten, words
 from rag_engine.policy.reply import Component
 from rag_engine.policy.schemas import clip
+from rag_engine.policy.stance.cues import has
+from rag_engine.policy.stance.passages import content_words, passages, shorten, words
 
 READ_CHARS = 4000
 FREE_FILLER_WORDS = 15

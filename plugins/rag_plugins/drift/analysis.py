@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from rag_engine.policy.cues import has
-from rag_engine.policy.passages import words
-from rag_engine.policy.phrases import phrases_in
 from rag_engine.policy.schemas import Frozen, Unit, clip
+from rag_engine.policy.sd.phrases import phrases_in
+from rag_engine.policy.stance.cues import has
+from rag_engine.policy.stance.passages import words
 
 from . import thresholds as t
 from .fingerprint import Fingerprint

@@ -6,11 +6,11 @@ from typing import Annotated
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from rag_engine.errors import BadInput, describe
-from rag_engine.policy.cues import has
-from rag_engine.policy.ledger import fingerprint
-from rag_engine.policy.passages import passages, quote, sentences, shorten
 from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import Frozen, PersonaDefinition, Unit
+from rag_engine.policy.stance.cues import has
+from rag_engine.policy.stance.ledger import fingerprint
+from rag_engine.policy.stance.passages import passages, quote, sentences, shorten
 
 from .cues import CUES, WORDING
 

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 from rag_engine.hooks import Host
 from rag_engine.policy.mo_dynamics import share_left
-from rag_engine.policy.phrases import phrases_in
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import JsonObject, clip
+from rag_engine.policy.sd.phrases import phrases_in
 from rag_engine.turn import Turn
 
 from . import thresholds as t

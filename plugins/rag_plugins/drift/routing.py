@@ -6,8 +6,8 @@ from pydantic import Field
 
 from rag_engine.hooks import Options
 from rag_engine.policy.invariants import safety_ruling
-from rag_engine.policy.passages import MAX_CHARS
 from rag_engine.policy.schemas import Frozen, Unit
+from rag_engine.policy.stance.passages import MAX_CHARS
 from rag_engine.turn import Turn
 
 from .cues import CUES

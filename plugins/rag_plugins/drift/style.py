@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from rag_engine.policy.cues import cue
-from rag_engine.policy.passages import passages, words
 from rag_engine.policy.schemas import clip
+from rag_engine.policy.stance.cues import cue
+from rag_engine.policy.stance.passages import passages, words
 
 from . import thresholds as t
 from .cues import CUES

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from rag_engine.policy.passages import words
-from rag_engine.policy.phrases import phrases_in
 from rag_engine.policy.schemas import Frozen
+from rag_engine.policy.sd.phrases import phrases_in
+from rag_engine.policy.stance.passages import words
 
 from .cues import CUES
 from .identity import Identity

@@ -5,10 +5,10 @@ The model never sees a locked result, so this catches what it invents, or agrees
 
 import re
 
-from rag_engine.policy.cues import has
-from rag_engine.policy.passages import content_words, passages
-from rag_engine.policy.phrases import phrases_in
 from rag_engine.policy.schemas import Embedder
+from rag_engine.policy.sd.phrases import phrases_in
+from rag_engine.policy.stance.cues import has
+from rag_engine.policy.stance.passages import content_words, passages
 
 from .rules import State
 from .world import Scene, spoken

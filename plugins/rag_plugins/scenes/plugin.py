@@ -11,9 +11,9 @@ from typer import Typer
 
 from rag_engine.hooks import Host, Options, Panel, Plugin, hookimpl
 from rag_engine.policy.decision import ActionClass
-from rag_engine.policy.passages import shorten
 from rag_engine.policy.reply import Block, Candidate, Component, Question, Selection, Step
 from rag_engine.policy.schemas import JsonObject, PersonaDefinition
+from rag_engine.policy.stance.passages import shorten
 from rag_engine.turn import Appraisal, Changes, Resolution, Turn
 
 from . import commands, journal, wording

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from rag_engine.policy.passages import quote
+from rag_engine.policy.stance.passages import quote
 
 from .rules import Move, Outcome
 from .world import Scene, spoken

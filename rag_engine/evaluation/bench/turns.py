@@ -12,14 +12,14 @@ from uuid import uuid4
 
 import numpy as np
 
-from rag_engine.engine import Engine
 from rag_engine.errors import RagEngineError
 from rag_engine.evaluation.bench.common import ANSWER, Figure, calm_messages, embedder_ms
 from rag_engine.llm.chat import Json
 from rag_engine.llm.embedder import load_embedder
 from rag_engine.policy.schemas import Scope
 from rag_engine.rag_router import run_turn
-from rag_engine.request import TurnRequest
+from rag_engine.runtime.engine import Engine
+from rag_engine.runtime.request import TurnRequest
 from rag_engine.settings import Mode, Settings
 from rag_engine.storage import points
 from rag_engine.storage.index import Point

@@ -1,0 +1,1 @@
+"""Finds plugins, and works out from flags and experiments which of them a turn gets."""

@@ -1,0 +1,1 @@
+"""What a turn is given to go on: retrieval, documents, cards, feedback and habits."""

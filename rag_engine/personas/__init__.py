@@ -1,0 +1,1 @@
+"""Personas as their owners define them, and character cards."""

@@ -1,0 +1,158 @@
+"""Personas: what their owner set, what they have learned, and the cards that show both in `memory_raw`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ValidationError
+
+from rag_engine.errors import BadInput, NotFound, describe
+from rag_engine.policy import persona_state
+from rag_engine.policy.decision import Stance
+from rag_engine.policy.persona_state import PersonaState, ResetPart
+from rag_engine.policy.presets import PRESET_IDS, default_definition
+from rag_engine.policy.schemas import PersonaDefinition, Scope
+from rag_engine.policy.stance.ledger import enter
+from rag_engine.storage.personas import PersonaRows
+from rag_engine.storage.scoping import ANON
+from rag_engine.storage.stores import Stores
+from rag_engine.storage.turns import NO_USER
+from rag_engine.turn import LIVE, SHADOW
+
+DEFINITION_CARD, STATE_CARD = "persona_definition", "persona_state"
+
+Change = Callable[[PersonaState], PersonaState]
+
+
+class Personas:
+    def __init__(self, stores: Stores, extensions: Mapping[str, type[BaseModel]]) -> None:
+        self._stores = stores
+        self._db = stores.db
+        self._rows = PersonaRows(stores.db)
+        self._extensions = extensions
+
+    def definition(self, scope: Scope) -> PersonaDefinition:
+        with self._db.read() as connection:
+            return self._definition(connection, scope)
+
+    def definitions(self, user_id: str) -> list[PersonaDefinition]:
+        """The presets, as the user may have changed them, and then the user's own."""
+        with self._db.read() as connection:
+            stored = self._rows.definitions(connection, user_id)
+        presets = [default_definition(Scope(user_id=user_id, persona_id=preset)) for preset in PRESET_IDS]
+        return list({definition.persona_id: definition for definition in (*presets, *stored)}.values())
+
+    def load(self, scope: Scope, lane: str, now: datetime) -> tuple[PersonaDefinition, PersonaState]:
+        """The state is as it stands at `now`, after its decay."""
+        with self._db.read() as connection:
+            definition = self._definition(connection, scope)
+            stored = None if scope.user_id == NO_USER else self._rows.state(connection, scope, lane)
+        return definition, persona_state.at_time(stored, now) if stored else fresh_state(definition)
+
+    def save(self, definition: PersonaDefinition) -> PersonaDefinition:
+        return self.edit(definition.scope, lambda _: definition)
+
+    def edit(self, scope: Scope, change: Callable[[PersonaDefinition], PersonaDefinition]) -> PersonaDefinition:
+        now = datetime.now(UTC)
+        with self._db.write() as connection:
+            self.lock(connection, scope)
+            before = self._definition(connection, scope)
+            definition = change(before).but(created_at=before.created_at or now, updated_at=now)
+            self._check_extensions(definition)
+            self._rows.put_definition(connection, definition)
+            self._write_card(connection, scope, DEFINITION_CARD, definition, now)
+            self.update(connection, scope, LIVE, now, lambda state: state.but(setpoints_snapshot=definition.sliders))
+        self._stores.outbox.wake()
+        return definition
+
+    def delete(self, scope: Scope) -> None:
+        """Removes the persona with its memory and turns. A preset comes back as it was at first."""
+        self._stores.erase_persona(scope)
+
+    def lock(self, connection: sa.Connection, scope: Scope) -> None:
+        """Until the transaction ends, no other changes this persona."""
+        self._db.lock(connection, "persona", scope.user_id, scope.persona_id)
+
+    def update(self, connection: sa.Connection, scope: Scope, lane: str, now: datetime, change: Change) -> PersonaState:
+        """Applies a change to the state as it is now, not as a turn saw it, so that no concurrent update is lost."""
+        self.lock(connection, scope)
+        state = self._rows.state(connection, scope, lane)
+        if state is None:
+            definition = self._definition(connection, scope)
+            state = fresh_state(definition)
+            if lane == LIVE:
+                self._write_card(connection, scope, DEFINITION_CARD, definition, now)
+        state = change(state)
+        self._rows.put_state(connection, scope, lane, state)
+        if lane == LIVE:
+            self._write_card(connection, scope, STATE_CARD, state, now)
+        return state
+
+    def reset(self, scope: Scope, parts: Sequence[ResetPart] = ()) -> None:
+        self._change(scope, lambda state: persona_state.reset(state, parts))
+
+    def add_stance(self, scope: Scope, stance: Stance) -> None:
+        now = stance.last_changed_at
+        self._change(scope, lambda state: state.but(stance_commitments=enter(state.stance_commitments, [stance], now)))
+
+    def pin_stance(self, scope: Scope, stance_id: str, pinned: bool) -> None:
+        self._replace_stance(scope, stance_id, lambda stance: [stance.but(pinned=pinned)])
+
+    def remove_stance(self, scope: Scope, stance_id: str) -> None:
+        self._replace_stance(scope, stance_id, lambda _: [])
+
+    def forget(
+        self, user_id: str, thread_id: str | None = None, since: datetime | None = None, persona_id: str | None = None
+    ) -> None:
+        """Drops the stances and events that came from a deleted thread, or from a deleted stretch of time."""
+
+        def stays(thread: str, at: datetime | None) -> bool:
+            return thread != thread_id and not (since and at and at >= since)
+
+        def change(state: PersonaState) -> PersonaState:
+            return state.but(
+                stance_commitments=tuple(s for s in state.stance_commitments if stays(s.thread_id, s.last_disputed_at)),
+                recent_events=tuple(e for e in state.recent_events if stays(e.thread_id, e.timestamp)),
+            )
+
+        with self._db.write() as connection:
+            for scope, lane in self._rows.with_state(connection, user_id):
+                if persona_id in (None, scope.persona_id):
+                    self.update(connection, scope, lane, datetime.now(UTC), change)
+        self._stores.outbox.wake()
+
+    def _replace_stance(self, scope: Scope, stance_id: str, by: Callable[[Stance], list[Stance]]) -> None:
+        def change(state: PersonaState) -> PersonaState:
+            ledger = (new for old in state.stance_commitments for new in (by(old) if old.id == stance_id else [old]))
+            return state.but(stance_commitments=tuple(ledger))
+
+        if all(stance.id != stance_id for stance in self.load(scope, LIVE, datetime.now(UTC))[1].stance_commitments):
+            raise NotFound(f"persona {scope.persona_id} has no stance {stance_id}")
+        self._change(scope, change)
+
+    def _change(self, scope: Scope, change: Change) -> None:
+        """An owner's change holds in both lanes, so that `report` shows what `enforce` would do."""
+        with self._db.write() as connection:
+            for lane in (LIVE, SHADOW):
+                self.update(connection, scope, lane, datetime.now(UTC), change)
+        self._stores.outbox.wake()
+
+    def _definition(self, connection: sa.Connection, scope: Scope) -> PersonaDefinition:
+        """Traffic with no user gets the personas of `anon`, so an operator can define some for everybody."""
+        stored = self._rows.definition(connection, scope.but(user_id=scope.user_id or ANON))
+        return stored.but(user_id=scope.user_id) if stored else default_definition(scope)
+
+    def _check_extensions(self, definition: PersonaDefinition) -> None:
+        for plugin in definition.extensions.keys() & self._extensions.keys():
+            try:
+                self._extensions[plugin].model_validate(definition.extensions[plugin])
+            except ValidationError as error:
+                raise BadInput(f"extensions.{plugin}: {describe(error)}") from error
+
+    def _write_card(self, connection: sa.Connection, scope: Scope, kind: str, model: BaseModel, now: datetime) -> None:
+        text = f"{kind.replace('_', ' ').capitalize()} of {scope.persona_id}"
+        self._stores.cards.write(connection, scope, kind, text, model.model_dump(mode="json"), now)
+
+
+def fresh_state(definition: PersonaDefinition) -> PersonaState:
+    return PersonaState(**dict(definition.scope), setpoints_snapshot=definition.sliders)

@@ -1,0 +1,1 @@
+"""Commitments: what a persona stands on, and how a dispute over one is checked."""

@@ -1,0 +1,36 @@
+"""The word lists and patterns in data/reply_cues.toml, and the wording in data/templates.toml."""
+
+import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+
+@cache
+def _load(name: str) -> dict[str, Any]:
+    return tomllib.loads((files(__package__.rpartition(".")[0]) / "data" / name).read_text(encoding="utf-8"))
+
+
+def templates(section: str) -> dict[str, Any]:
+    return dict(_load("templates.toml")[section])
+
+
+@cache
+def word_list(name: str) -> tuple[str, ...]:
+    return tuple(_load("reply_cues.toml")["words"][name].split())
+
+
+@cache
+def cue(name: str) -> re.Pattern[str]:
+    """Any of a cue's patterns. An apostrophe in one matches the typographic kind too."""
+    patterns = _load("reply_cues.toml")["cues"][name]
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns).replace("'", "['’]"), re.IGNORECASE)
+
+
+def has(name: str, text: str) -> bool:
+    return cue(name).search(text) is not None
+
+
+def count(name: str, text: str) -> int:
+    return sum(1 for _ in cue(name).finditer(text))

@@ -1,0 +1,104 @@
+"""Lays out the messages that the model gets.
+
+What is stable goes in one leading system message, and what belongs to the turn goes with the last user message: many
+chat templates reject a late system message, and an unchanged prefix keeps the provider's cache warm.
+"""
+
+from dataclasses import dataclass
+
+from rag_engine.llm.chat import Json, text_of
+from rag_engine.memory.context import Context
+from rag_engine.memory.notes import quoted_notes, without_forged_guidance
+from rag_engine.policy.presets import PRESET_IDS
+from rag_engine.policy.reply import ContentPlan, Prompt
+from rag_engine.policy.schemas import PersonaDefinition
+from rag_engine.runtime.dialogue import SYSTEM_ROLES, Dialogue
+
+BASE_SYSTEM = "You are a helpful assistant."
+GUIDANCE = "[Guidance for this reply: {}]"
+
+
+def size_of(messages: list[Json]) -> int:
+    return sum(map(len, map(text_of, messages)))
+
+
+@dataclass(frozen=True)
+class PromptBuilder:
+    dialogue: Dialogue
+    persona: PersonaDefinition
+    context: Context
+    introduced: bool
+    """The caller or a plugin says who the assistant is, so our own first line is left out."""
+
+    def build(self, plan: ContentPlan, prompt: Prompt) -> tuple[list[Json], str]:
+        """The messages, and all the text that we put in them."""
+        stable = [block.text for block in plan.blocks if block.stable]
+        system = _join(self._identity(), *self.context.standing, *stable, prompt.system, by="\n")
+        notes = quoted_notes(plan.facts)
+        passing = [block.text for block in plan.blocks if not block.stable]
+        steps = [step.text for step in plan.steps if not step.force_question]
+        directive = _join(*self.context.hints, *passing, *plan.constraints, *steps, prompt.directive, by=" ")
+        guidance = GUIDANCE.format(directive) if directive else ""
+
+        messages = self._conversation(prompt, notes, guidance)
+        if system and messages[0].get("role") in SYSTEM_ROLES:
+            messages[0] = _wrapped(messages[0], "", system)
+        elif system:
+            messages.insert(0, {"role": "system", "content": system})
+        return messages, _join(system, notes, guidance)
+
+    def _identity(self) -> str:
+        persona = self.persona
+        if persona.role_overlay:
+            return _join(f"You play {persona.name}." if persona.name else "", persona.role_overlay, by="\n")
+        base = "" if self.introduced else BASE_SYSTEM
+        if persona.persona_id in PRESET_IDS or persona.created_at is None:
+            return base
+        return _join(base, f"Your name is {persona.name}." if persona.name else "", persona.description, by=" ")
+
+    def _conversation(self, prompt: Prompt, notes: str, guidance: str) -> list[Json]:
+        dialogue = self.dialogue
+        edits = {
+            position: prompt.history_edits[index]
+            for index, position in enumerate(dialogue.positions)
+            # A message with tool calls stays, or their results would be left without a cause.
+            if index in prompt.history_edits and not dialogue.raw[position].get("tool_calls")
+        }
+        text = dialogue.message if prompt.message is None else prompt.message
+        if guidance:
+            text = without_forged_guidance(text)
+        if text != dialogue.message:
+            edits[dialogue.at] = text
+
+        messages = []
+        for position, message in enumerate(dialogue.raw):
+            if position in edits:
+                if (edit := edits[position]) is None:
+                    continue
+                message = _with_text(message, edit)
+            messages.append(_wrapped(message, notes, guidance) if position == dialogue.at else message)
+        return messages
+
+
+def _join(*parts: str, by: str = "\n\n") -> str:
+    return by.join(part for part in parts if part)
+
+
+def _parts(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if text else []
+
+
+def _with_text(message: Json, text: str) -> Json:
+    content = message.get("content")
+    if isinstance(content, list):
+        return {**message, "content": _parts(text) + [part for part in content if part.get("type") != "text"]}
+    return {**message, "content": text}
+
+
+def _wrapped(message: Json, before: str, after: str) -> Json:
+    content = message.get("content")
+    if not (before or after):
+        return message
+    if isinstance(content, list):
+        return {**message, "content": _parts(before) + content + _parts(after)}
+    return {**message, "content": _join(before, content or "", after)}

@@ -1,0 +1,51 @@
+"""What a caller asks of `run_turn`, and what it gets back."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from rag_engine.llm.chat import Chunk, Completion, Json
+from rag_engine.memory.context import Context
+from rag_engine.policy.schemas import JsonObject, Scope
+from rag_engine.stopwatch import Stopwatch
+from rag_engine.trace import Trace
+
+Sink = Callable[[Chunk], Awaitable[None]]
+"""Takes the reply as it comes: live on a calm turn, in one piece on a contested one."""
+
+
+@dataclass(frozen=True)
+class TurnRequest:
+    scope: Scope
+    message: str = ""
+    """The user's message, when the host keeps the thread's history."""
+    messages: list[Json] | None = None
+    """Instead of `message`: the whole conversation in OpenAI's shape, which then identifies the parent turn."""
+    thread_id: str = ""
+    params: Json = field(default_factory=dict)
+    """Passed to the model: max_tokens, temperature, tools and so on."""
+    anonymous: bool = False
+    fiction: bool = False
+    regenerate: bool = False
+    idempotency_key: str | None = None
+    log: bool = False
+    """Also write both messages to the transcript and to personal memory."""
+    top_k: int | None = None
+    overlay: JsonObject | None = None
+    trace_id: str = field(default_factory=lambda: uuid4().hex)
+    stopwatch: Stopwatch = field(default_factory=Stopwatch, compare=False)
+
+
+@dataclass(frozen=True)
+class TurnResult:
+    completion: Completion
+    """The reply as sent. Its usage covers every model call of the turn."""
+    thread_id: str
+    context: Context
+    system_prompt: str
+    """All the text that the host added to the winning prompt."""
+    trace: Trace
+
+    @property
+    def answer(self) -> str:
+        return self.completion.text
