@@ -3,8 +3,7 @@ import tarfile
 
 import pytest
 
-from tests.compatibility.surface import COMPANIONS
-from tests.compatibility.write_data import ARCHIVES
+from tests.compatibility.write_data import ARCHIVES, COMPANIONS
 from tests.support.chat import COERCION, ask, sent
 
 

@@ -11,15 +11,15 @@ from tempfile import TemporaryDirectory
 
 import httpx
 
+from rag_engine.api.server import serving
 from rag_engine.app import create_app
-from rag_engine.engine import Engine
-from rag_engine.server import serving
+from rag_engine.runtime.engine import Engine
 from rag_engine.settings import load_settings
 from rag_engine.testing import ScriptedModel
-from tests.compatibility.surface import COMPANIONS
 from tests.support.chat import COERCION, ask
 
 ARCHIVES = Path(__file__).with_name("data")
+COMPANIONS = dict.fromkeys(["drift", "resonance", "constitution", "scenes"], True)
 
 
 def fill(client):
