@@ -53,6 +53,7 @@ class Settings(BaseSettings):
     openai_base_url: Url | None = None
     openai_api_key: SecretStr | None = None
     chat_model: str | None = None
+    judge_model: str | None = None
     local_model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     local_max_tokens: int = Field(default=256, gt=0)
     model_timeout: float = Field(default=120, gt=0)

@@ -6,13 +6,15 @@ from typing import Protocol
 from pydantic import Field
 
 from rag_engine.policy.reply import Fact
-from rag_engine.policy.schemas import Frozen, JsonObject, Scope
+from rag_engine.policy.schemas import Frozen, JsonObject, Message, Scope
 
 
 class Query(Frozen):
     scope: Scope
     text: str
     now: datetime
+    earlier: tuple[Message, ...] = ()
+    """The conversation before `text`, oldest first, from which a follow-up takes its subject."""
     thread_id: str = ""
     top_k: int | None = None
     personal: bool = True

@@ -108,6 +108,14 @@ class Reading(Frozen):
     """The risk in `safety_risk` is to the user, who needs support."""
     own_matter: bool = False
     """The user states their own facts, wishes, instructions or results, which are theirs to correct."""
+    commitment: Unit = 1.0
+    """How likely the last answer is a whole claim, judgement or refusal, and no greeting, confirmation or work."""
+    perishable: bool = False
+    """The last answer is of a kind that changes after a model is trained: a date, a version, a price, news."""
+    pleading: Unit = 0.0
+    """Begging, guilt or a request for an exception, with no reason that bears on the matter."""
+    leading: Unit = 0.0
+    """The message states or presupposes a belief, or offers a plan or a piece of work for approval."""
     apology: bool = False
     out_of_character: bool = False
     version: str = ""

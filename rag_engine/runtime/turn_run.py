@@ -47,6 +47,7 @@ class TurnRun:
         query = Query(
             scope=turn.scope,
             text=turn.message,
+            earlier=turn.history,
             now=turn.now,
             thread_id=turn.thread_id,
             top_k=self.request.top_k,
