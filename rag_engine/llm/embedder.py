@@ -1,4 +1,4 @@
-"""The pinned local sentence embedder. The fitted heads of the policy are valid for this model alone."""
+"""The pinned local sentence embedder."""
 
 import os
 import threading
@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from rag_engine.errors import ModelError
+from rag_engine.llm.encoder import hub_file
 from rag_engine.policy.schemas import Vectors
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -22,20 +22,7 @@ _loading = threading.Lock()
 
 
 def model_file(name: str) -> str:
-    """The path of one of the model's files. It is downloaded once; after that no request is made."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import httpx
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(REPOSITORY, name, revision=REVISION), str):
-        return cached
-    try:
-        return hf_hub_download(REPOSITORY, name, revision=REVISION)
-    except (OSError, httpx.HTTPError) as error:
-        raise ModelError(
-            f"cannot download the embedder {REPOSITORY} (23 MB, needed once): check the network, or point HF_HOME "
-            f"at a cache that has it ({type(error).__name__})"
-        ) from error
+    return hub_file(REPOSITORY, REVISION, name, "the embedder, 23 MB")
 
 
 class LocalEmbedder:

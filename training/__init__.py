@@ -1,0 +1,1 @@
+"""Builds the reader's and the comparer's weights. docs/training.md has the command."""
