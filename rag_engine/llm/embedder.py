@@ -1,13 +1,13 @@
 """The pinned local sentence embedder."""
 
-import os
 import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from pathlib import Path
 
 import numpy as np
 
-from rag_engine.llm.encoder import hub_file
+from rag_engine.llm.encoder import hub_file, open_session
 from rag_engine.policy.schemas import Vectors
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -16,7 +16,6 @@ MAX_TOKENS = 256
 MAX_CHARS = MAX_TOKENS * 16
 """Text beyond this cannot reach the model, so it is neither tokenised nor kept as a cache key."""
 CACHED_TEXTS = 8192
-RECENT_RUNS = 128
 
 _loading = threading.Lock()
 
@@ -32,22 +31,13 @@ class LocalEmbedder:
     dimensions = 384
 
     def __init__(self) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
         from tokenizers import Tokenizer
 
         self._tokenizer = Tokenizer.from_file(model_file("tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MAX_TOKENS)
-        options = onnxruntime.SessionOptions()
-        # Turns already run in parallel, and a pool of spinning threads would starve a local chat model.
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(
-            model_file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
-        )
+        self._session = open_session(Path(model_file("onnx/model_quantized.onnx")))
         self._cached = lru_cache(CACHED_TEXTS)(self._encode)
-        # The reader and retrieval may ask for the same words in different letter case.
-        self._run_cached = lru_cache(RECENT_RUNS)(self._run)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One unit-length row for each text, from its first 256 tokens."""
@@ -62,11 +52,8 @@ class LocalEmbedder:
         return list(self._tokenizer.encode(text.encode(errors="replace").decode()).ids)
 
     def _encode(self, text: str) -> Vectors:
-        return self._run_cached(tuple(self._token_ids(text)))
-
-    def _run(self, token_ids: tuple[int, ...]) -> Vectors:
         # One text to a run: the model quantises its activations over the whole batch, so neighbours would change a row.
-        ids = np.array([token_ids], dtype=np.int64)
+        ids = np.array([self._token_ids(text)], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         pooled: Vectors = self._session.run(None, inputs)[0][0].sum(axis=0)
         return pooled / np.linalg.norm(pooled)

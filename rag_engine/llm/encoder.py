@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,8 @@ MAX_TOKENS = 512
 """Of all the parts together, with one more than there are parts for the separators."""
 WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
 _START, _END = 0, 2
+_PLAIN = {r"\p{Cf}": "", "[‘’]": "'", "[“”]": '"'}
+"""Invisible characters would split a word, and the shape of a quotation mark says nothing."""
 
 _loading = threading.Lock()
 
@@ -67,9 +69,11 @@ class Vocabulary:
     """The base model's tokenizer and frozen word embeddings. Safe to share between threads."""
 
     def __init__(self) -> None:
-        from tokenizers import Tokenizer
+        from tokenizers import Regex, Tokenizer, normalizers
 
         self._tokenizer = Tokenizer.from_file(base_file("tokenizer.json"))
+        plain = [normalizers.Replace(Regex(old), new) for old, new in _PLAIN.items()]
+        self._tokenizer.normalizer = normalizers.Sequence([*plain, self._tokenizer.normalizer])
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # A user's "</s>" is text.
@@ -80,9 +84,13 @@ class Vocabulary:
         encoding = self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
         return Tokens(encoding.ids, encoding.offsets)
 
+    def spellings(self, ids: Sequence[int]) -> list[str]:
+        """Each token's letters, whatever their case and their place in a word."""
+        return [str(self._tokenizer.id_to_token(token)).lstrip("▁").casefold() for token in ids]
+
     def join(self, parts: Sequence[Sequence[int]]) -> EncoderInput:
         """The input for up to MAX_PARTS runs of token ids, which the caller has cut to fit MAX_TOKENS."""
-        words = [[self._tokenizer.id_to_token(token).lstrip("▁").casefold() for token in part] for part in parts]
+        words = [self.spellings(part) for part in parts]
         known = [{word for word in part if any(map(str.isalnum, word))} for part in words]
         rows = [(_START, 0, 0)]
         for number, part in enumerate(parts):
@@ -101,16 +109,8 @@ class Encoder:
     """One tuned model, as `training/tuning.py` exports it. Safe to share between threads."""
 
     def __init__(self, path: Path) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
-
-        if not path.is_file():
-            raise ModelError(f"the weights {path} are missing: install rag-engine again")
+        self._session = open_session(path)
         self.vocabulary = load_vocabulary()
-        options = onnxruntime.SessionOptions()
-        # Turns already run in parallel, and a pool of spinning threads would starve a local chat model.
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
     def run(self, parts: Sequence[Sequence[int]]) -> list[Vectors]:
         """The outputs of the model's head for one row."""
@@ -118,7 +118,19 @@ class Encoder:
         row = self.vocabulary.join(parts)
         inputs = {"embeddings": self.vocabulary.embed(row.ids), "parts": row.parts, "echoes": row.echoes}
         used = {entry.name: inputs[entry.name][None] for entry in self._session.get_inputs()}
-        return [output[0] for output in self._session.run(None, used)]
+        return [np.asarray(output)[0] for output in self._session.run(None, used)]
+
+
+def open_session(path: Path) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    if not path.is_file():
+        raise ModelError(f"the weights {path} are missing: install rag-engine again")
+    options = onnxruntime.SessionOptions()
+    # Turns already run in parallel, and a pool of spinning threads would starve a local chat model.
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def load_vocabulary() -> Vocabulary:

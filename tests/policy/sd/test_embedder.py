@@ -37,5 +37,5 @@ def test_the_process_has_one_embedder():
 
 def test_a_failed_download_says_what_to_do(mocker):
     mocker.patch("huggingface_hub.hf_hub_download", side_effect=OSError)
-    with pytest.raises(ModelError, match=r"cannot download the embedder .* HF_HOME"):
+    with pytest.raises(ModelError, match=r"cannot download .*the embedder.* HF_HOME"):
         model_file("not-cached.bin")
