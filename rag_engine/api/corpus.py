@@ -4,6 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from rag_engine.api.deps import EngineDep, Id
+from rag_engine.api.key_scopes import ADMIN, CHAT
 from rag_engine.api.memory_shapes import Hits, Search
 from rag_engine.errors import Forbidden, NotFound
 from rag_engine.llm.chat import Json
@@ -28,14 +29,13 @@ class PruneBody(BaseModel):
     keep: list[str] = Field(description="The ids of those that stay")
 
 
-@router.post("/retrieve")
+@router.post("/retrieve", openapi_extra=CHAT)
 def retrieve(body: CorpusSearch, engine: EngineDep) -> Hits:
     collections = list_collections(engine.stores, engine.settings)
     if body.collection:
-        if not is_corpus(body.collection, engine.settings):
+        if not is_corpus(engine.stores.vectors.known_as(body.collection), engine.settings):
             raise Forbidden(f"collection: {NOT_CORPUS.format(body.collection)}")
-        # By the list, since Qdrant would also answer to an alias, and that might be one of personal memory.
-        if body.collection not in collections:
+        if engine.stores.vectors.real_name(body.collection) not in collections:
             raise NotFound(f"collection: there is no {body.collection}")
         collections = [body.collection]
     top_k, threshold = body.bounds(engine.settings)
@@ -44,17 +44,17 @@ def retrieve(body: CorpusSearch, engine: EngineDep) -> Hits:
     return Hits.of(facts, top_k, warnings)
 
 
-@router.post("/corpus/{collection}")
+@router.post("/corpus/{collection}", openapi_extra=ADMIN)
 def add_documents(collection: Id, body: DocumentsBody, engine: EngineDep) -> Json:
     """The counts, but for `documents`, are of chunks."""
     stored = engine.stores.corpus.add(collection, body.documents)
-    used = collection in POLICY_COLLECTIONS or is_corpus(collection, engine.settings)
+    used = collection in POLICY_COLLECTIONS or is_corpus(engine.stores.vectors.known_as(collection), engine.settings)
     warnings = [] if used else [f"no turn will search these documents, since {NOT_CORPUS.format(collection)}"]
     counts = {"documents": len(body.documents), **vars(stored)}
     return {"status": "ok", "collection": collection, **counts, "warnings": warnings}
 
 
-@router.post("/corpus/{collection}/prune")
+@router.post("/corpus/{collection}/prune", openapi_extra=ADMIN)
 def prune(collection: Id, body: PruneBody, engine: EngineDep) -> Json:
     """Removes what a file no longer holds."""
     removed = engine.stores.corpus.prune(collection, body.ingested_from, body.keep)

@@ -18,6 +18,7 @@ from rag_engine.settings import Settings
 from rag_engine.storage import points
 from rag_engine.storage.cards import Card, latest
 from rag_engine.storage.corpus import is_corpus, passage_text
+from rag_engine.storage.index import QdrantRefusal
 from rag_engine.storage.stores import Stores
 from rag_engine.storage.transcript import OPENING_CHARS, Said
 from rag_engine.storage.vectors import EmbedderMismatch
@@ -64,7 +65,7 @@ def score_personal_hit(similarity: float, payload: JsonObject, leanings: Leaning
 
 def list_collections(stores: Stores, settings: Settings) -> list[str]:
     """The collections that count as corpus."""
-    return [name for name in stores.vectors.names() if is_corpus(name, settings)]
+    return [name for name in stores.vectors.names() if is_corpus(stores.vectors.known_as(name), settings)]
 
 
 def unified_retrieve(
@@ -75,12 +76,16 @@ def unified_retrieve(
     for collection in collections:
         try:
             hits = stores.vectors.search(collection, text, top_k)
-        except (EmbedderMismatch, BadInput) as error:
+        except (EmbedderMismatch, QdrantRefusal, BadInput) as error:
             warn(f"the collection {collection} is skipped: {error}")
             continue
+        # A migration leaves the old memory behind under a name of its own, with no alias to tell it by.
+        passages = [hit for hit in hits if not points.is_personal_record(hit.payload)]
+        if len(passages) < len(hits):
+            warn(f"the collection {collection} holds personal records, which are left out: see RAG_CORPUS_DENYLIST")
         found += [
             Fact(id=hit.id, text=passage_text(hit.payload), collection=collection, score=hit.score, payload=hit.payload)
-            for hit in hits
+            for hit in passages
             if hit.score >= threshold
         ]
     return _best(found)[:top_k]

@@ -11,7 +11,7 @@ from rag_engine.storage.database import SQLITE_FILE, Database, connect
 from rag_engine.storage.index_embedded import FolderInUse
 from rag_engine.storage.points import MEMORY, MEMORY_KEYS
 from rag_engine.storage.stores import EMBEDDED_FOLDER, memory_embedder, open_index
-from rag_engine.storage.vectors import EmbedderMismatch, MemoryEmbedder, fitting_space, noted_embedders
+from rag_engine.storage.vectors import EmbedderMismatch, MemoryEmbedder, fitting_space, names_of, noted_embedders
 
 
 @dataclass
@@ -56,17 +56,18 @@ def _adopt_qdrant(
     with ExitStack() as opened:
         index = opened.enter_context(closing(open_index(settings)))
         embedder = memory_embedder(settings, local, opened)
-        names = index.names()
-        if MEMORY in names:
+        names, aliases = index.names(), index.aliases()
+        memory = aliases.get(MEMORY, MEMORY)
+        if memory in names:
             missing = index.unindexed(MEMORY, MEMORY_KEYS)
             report.changes += [f"create payload index on {MEMORY} ({key})" for key in missing]
             if not dry_run:
                 index.add_indexes(MEMORY, missing)
-        for name in (name for name in names if name == MEMORY or is_corpus(name, settings)):
+        for name in (name for name in names if name == memory or is_corpus(names_of(name, aliases), settings)):
             try:
                 fitting_space(name, index.spaces(name) or (), noted.get(name), embedder)
             except EmbedderMismatch as error:
-                if name == MEMORY:
+                if name == memory:
                     report.problems.append(str(error))
                 else:
                     report.warnings.append(f"this corpus will be skipped: {error}")

@@ -5,7 +5,7 @@ import json
 import logging
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -18,7 +18,7 @@ from rag_engine.settings import Settings
 from rag_engine.storage import points
 from rag_engine.storage.chunking import chunks
 from rag_engine.storage.index import Point, is_any
-from rag_engine.storage.vectors import Recent, Vectors
+from rag_engine.storage.vectors import Recent, Vectors, names_of
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +50,10 @@ class Stored:
     removed: int = 0
 
 
-def is_corpus(collection: str, settings: Settings) -> bool:
-    denied = collection.casefold() in NEVER_CORPUS or collection in settings.rag_corpus_denylist
-    return not denied and collection.startswith(settings.rag_corpus_prefix_allow.strip())
+def is_corpus(names: Collection[str], settings: Settings) -> bool:
+    """Whether the collection with these names, its own and its aliases, may be searched for everybody."""
+    denied = any(name.casefold() in NEVER_CORPUS or name in settings.rag_corpus_denylist for name in names)
+    return not denied and any(name.startswith(settings.rag_corpus_prefix_allow.strip()) for name in names)
 
 
 def passage_text(payload: JsonObject) -> str:
@@ -119,8 +120,8 @@ class Corpus:
 
     def _check_writable(self, collection: str) -> None:
         check_name(collection)
-        if self._vectors.exists(collection) and collection not in self._vectors.index.names():
-            raise Forbidden(f"collection: {collection} is an alias, perhaps of personal memory; use the real name")
+        if points.MEMORY in names_of(collection, self._vectors.index.aliases()):
+            raise Forbidden(f"collection: {collection} is another name of personal memory, {points.MEMORY}")
 
     def _payloads(self, collection: str) -> tuple[JsonObject, ...]:
         found = tuple(point.payload for point in self._vectors.scroll(collection))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from rag_engine.errors import StoreUnavailable
 from rag_engine.policy.schemas import JsonObject
 
 PAGE = 256
@@ -15,6 +16,12 @@ Filter = dict[str, Any]
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,19}")
+
+
+class QdrantRefusal(StoreUnavailable):
+    """Qdrant is up and said no. It says so alike for a bad record and for a full quota, which passes."""
+
+    code = "qdrant_refused"
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,13 @@ class Space:
 
 
 class Index(Protocol):
-    """A write is visible on return. Failures raise StoreUnavailable, and data that Qdrant refuses BadInput."""
+    """A write is visible on return. Failures raise StoreUnavailable, and data that no Qdrant could take BadInput."""
 
-    def names(self) -> list[str]: ...
+    def names(self) -> list[str]:
+        """The real names, without aliases."""
+
+    def aliases(self) -> dict[str, str]:
+        """Each alias, with the collection that it stands for."""
 
     def spaces(self, collection: str) -> tuple[Space, ...] | None:
         """None if there is no such collection."""
@@ -80,6 +91,13 @@ def is_any(key: str, values: Sequence[str]) -> Filter:
 
 def is_blank(key: str) -> Filter:
     return {"should": [{"is_empty": {"key": key}}, is_any(key, [""])]}
+
+
+def keys_in(where: Filter) -> set[str]:
+    """The payload fields that a filter reads."""
+    if "key" in (field := where.get("is_empty", where)):
+        return {field["key"]}
+    return {key for conditions in where.values() for condition in conditions for key in keys_in(condition)}
 
 
 def is_uuid(text: str) -> bool:

@@ -37,6 +37,9 @@ class EmbeddedIndex:
     def names(self) -> list[str]:
         return sorted(self._names)
 
+    def aliases(self) -> dict[str, str]:
+        return {}
+
     def spaces(self, collection: str) -> tuple[Space, ...] | None:
         return (Space("", self._shard(collection).size),) if collection in self._names else None
 

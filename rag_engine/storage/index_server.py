@@ -1,21 +1,25 @@
 """A Qdrant server."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 from qdrant_client import QdrantClient, models
 from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
 
-from rag_engine.errors import BadInput, StoreUnavailable
+from rag_engine.errors import StoreUnavailable
 from rag_engine.llm.breaker import Breaker
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.settings import Settings
-from rag_engine.storage.index import PAGE, TENANT_KEY, Filter, Point, Space, native_id
+from rag_engine.storage.index import PAGE, TENANT_KEY, Filter, Point, QdrantRefusal, Space, keys_in, native_id
 
 TIMEOUT_SECONDS = 3
-REFUSALS = (400, 413, 422)
+REFUSALS = (400, 413, 422, 507)
+
+T = TypeVar("T")
 
 
 def connect_server(settings: Settings) -> "ServerIndex":
@@ -41,6 +45,10 @@ class ServerIndex:
         with self._calling():
             return sorted(collection.name for collection in self._client.get_collections().collections)
 
+    def aliases(self) -> dict[str, str]:
+        with self._calling():
+            return {alias.alias_name: alias.collection_name for alias in self._client.get_aliases().aliases}
+
     def spaces(self, collection: str) -> tuple[Space, ...] | None:
         with self._calling():
             if not self._client.collection_exists(collection):
@@ -59,7 +67,7 @@ class ServerIndex:
                 with self._calling():
                     params = models.VectorParams(size=size, distance=models.Distance.COSINE)
                     self._client.create_collection(collection, vectors_config=params)
-            except (BadInput, StoreUnavailable):
+            except StoreUnavailable:
                 # Another process may have been first.
                 if self.spaces(collection) is None:
                     raise
@@ -70,11 +78,11 @@ class ServerIndex:
             indexed = self._client.get_collection(collection).payload_schema
         return [key for key in keys if key not in indexed]
 
-    def add_indexes(self, collection: str, keys: Sequence[str]) -> None:
+    def add_indexes(self, collection: str, keys: Sequence[str], wait: bool = False) -> None:
         for key in keys:
             params = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=key == TENANT_KEY)
             with self._calling():
-                self._client.create_payload_index(collection, key, params, wait=False)
+                self._client.create_payload_index(collection, key, params, wait=wait)
 
     def drop(self, collection: str) -> None:
         with self._calling():
@@ -108,17 +116,17 @@ class ServerIndex:
     def search(
         self, collection: str, vector: list[float], limit: int, where: Filter | None = None, using: str = ""
     ) -> list[Point]:
-        with self._calling():
-            found = self._client.query_points(
-                collection, vector, using=using or None, query_filter=_filter(where), limit=limit
-            )
+        query = partial(
+            self._client.query_points, collection, vector, using=using or None, query_filter=_filter(where), limit=limit
+        )
+        found = self._filtering(collection, where, query)
         return [Point(str(hit.id), hit.payload or {}, score=hit.score) for hit in found.points]
 
     def scroll(self, collection: str, where: Filter | None = None) -> Iterator[Point]:
         offset = None
         while True:
-            with self._calling():
-                records, offset = self._client.scroll(collection, _filter(where), limit=PAGE, offset=offset)
+            page = partial(self._client.scroll, collection, _filter(where), limit=PAGE, offset=offset)
+            records, offset = self._filtering(collection, where, page)
             yield from (Point(str(record.id), record.payload or {}) for record in records)
             if offset is None:
                 return
@@ -130,6 +138,18 @@ class ServerIndex:
         self._breaker.close()
         self._client.close()
 
+    def _filtering(self, collection: str, where: Filter | None, call: Callable[[], T]) -> T:
+        """Strict mode refuses a filter on a field that has no index, so then the index is added."""
+        try:
+            with self._calling():
+                return call()
+        except QdrantRefusal:
+            if not (where and (missing := self.unindexed(collection, sorted(keys_in(where))))):
+                raise
+        self.add_indexes(collection, missing, wait=True)
+        with self._calling():
+            return call()
+
     @contextmanager
     def _calling(self) -> Iterator[None]:
         started = self._breaker.admit()
@@ -137,7 +157,8 @@ class ServerIndex:
             yield
         except (ApiException, QdrantException, ValueError) as error:
             if isinstance(error, UnexpectedResponse) and error.status_code in REFUSALS:
-                raise BadInput(f"Qdrant refused the request: {error.content.decode(errors='replace')[:200]}") from error
+                cause = error.content.decode(errors="replace")[:200]
+                raise QdrantRefusal(f"Qdrant refused the request: {cause}") from error
             raise self._breaker.failed(started, f"Qdrant (QDRANT_URL) is unavailable: {_cause(error)}") from error
 
 

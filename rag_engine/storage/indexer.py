@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from rag_engine.errors import BadInput
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.storage import points, tables
-from rag_engine.storage.cards import Card
+from rag_engine.storage.cards import WRITER, Card
 from rag_engine.storage.database import Database
-from rag_engine.storage.index import PAGE, Point, is_uuid
+from rag_engine.storage.index import PAGE, Point, QdrantRefusal, is_uuid
 from rag_engine.storage.points import MEMORY
 from rag_engine.storage.selection import Selection
 from rag_engine.storage.vectors import Vectors
@@ -32,27 +32,17 @@ class Indexer:
             tables.threads, tables.threads.c.id == self._log.c.thread_id
         )
 
-    def apply(self, sweeps: Sequence[Selection], point_ids: Sequence[str]) -> None:
-        if point_ids:
-            self.sync(point_ids)
+    def apply(self, sweeps: Sequence[Selection], point_ids: Sequence[str]) -> dict[str, QdrantRefusal]:
+        refused = self.sync(point_ids) if point_ids else {}
         for selection in sweeps:
             self._sweep(selection)
+        return refused
 
-    def sync(self, point_ids: Sequence[str]) -> None:
-        try:
-            self._sync(point_ids)
-        except BadInput as error:
-            # One record that the embedder or Qdrant refuses must not hold up those behind it. SQL still has it.
-            if len(point_ids) == 1:
-                log.warning("memory %s is not indexed: %s", point_ids[0], error)
-                return
-            for point_id in point_ids:
-                self.sync([point_id])
-
-    def _sync(self, point_ids: Sequence[str]) -> None:
+    def sync(self, point_ids: Sequence[str]) -> dict[str, QdrantRefusal]:
+        """Returns the points whose writes Qdrant refused, each with the cause."""
         held = self._vectors.get(MEMORY, point_ids)
         wanted, signals = self._read(point_ids, held)
-        fresh, gone = [], []
+        fresh, patches, gone = [], [], []
         for point_id in point_ids:
             old = held[point_id].payload if point_id in held else None
             payload = {**wanted.get(point_id, {}), **signals.get(point_id, {})}
@@ -61,12 +51,34 @@ class Indexer:
             if point_id in wanted and (old is None or not _can_patch(old, payload)):
                 fresh.append(Point(point_id, payload))
             elif old is not None and payload:
-                self._vectors.index.patch(MEMORY, point_id, payload)
+                patches.append(Point(point_id, payload))
             elif old is not None:
                 gone.append(point_id)
         self._vectors.delete(MEMORY, gone)
-        if fresh:
+        refused = self._put(fresh) if fresh else {}
+        for point in patches:
+            try:
+                self._vectors.index.patch(MEMORY, point.id, point.payload)
+            except QdrantRefusal as error:
+                refused[point.id] = error
+        # A card's earlier version may hold what has been deleted since.
+        outdated = [
+            point_id for point_id in refused.keys() & held if held[point_id].payload.get("written_by") == WRITER
+        ]
+        self._vectors.delete(MEMORY, outdated)
+        return refused
+
+    def _put(self, fresh: Sequence[Point]) -> dict[str, QdrantRefusal]:
+        """One record that the embedder or Qdrant refuses holds up no other."""
+        try:
             self._vectors.put(MEMORY, fresh, [searchable_text(point.payload) for point in fresh])
+        except (BadInput, QdrantRefusal) as error:
+            if len(fresh) > 1:
+                return {point_id: cause for point in fresh for point_id, cause in self._put([point]).items()}
+            if isinstance(error, QdrantRefusal):
+                return {fresh[0].id: error}
+            log.warning("memory %s is not indexed, and stays in SQL: %s", fresh[0].id, error)
+        return {}
 
     def _read(
         self, point_ids: Sequence[str], held: dict[str, Point]

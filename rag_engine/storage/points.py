@@ -17,6 +17,7 @@ CARD_SOURCE = "memory_card"
 GRAVITY_SOURCE = "gravity_daemon"
 DESIRE_SOURCE = "vb_desire_daemon"
 CARD_SOURCES = (CARD_SOURCE, GRAVITY_SOURCE, DESIRE_SOURCE)
+_PERSONAL_SOURCES = (USER_SOURCE, ASSISTANT_SOURCE, *CARD_SOURCES)
 
 SINGLETON = "__singleton__"
 GRAVITY_KIND = "gravity_profile"
@@ -65,6 +66,12 @@ def belongs_to(payload: JsonObject, scope: Scope) -> bool:
 def is_memory_of(payload: JsonObject, scope: Scope) -> bool:
     """Stricter than `memories_in`: Qdrant matches any item of a list, and cannot match the end of a source."""
     return belongs_to(payload, scope) and role_of(as_text(payload.get("source"))) == "user"
+
+
+def is_personal_record(payload: JsonObject) -> bool:
+    """Whether a point, in whatever collection, is a memory or a card. Passages that we wrote have a `document_id`."""
+    owned = payload.get("user_id") not in (None, "")
+    return "document_id" not in payload and (owned or payload.get("source") in _PERSONAL_SOURCES)
 
 
 def owner_fields(user_id: str, persona_id: str) -> JsonObject:

@@ -45,7 +45,9 @@ def reindex_page(stores: Stores, cursor: Cursor) -> tuple[int, Cursor | None]:
         owners = {row[0]: row.user_id for row in connection.execute(query)}
     if owners:
         with stores.db.indexing(filter(None, owners.values())):
-            stores.indexer.sync(list(owners))
+            refused = stores.indexer.sync(list(owners))
+        if refused:
+            raise next(iter(refused.values()))
     if len(owners) == BATCH:
         return BATCH, cursor.but(after=list(owners)[-1])
     return len(owners), Cursor(table=cursor.table + 1) if cursor.table + 1 < len(KEYS) else None

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import sqlalchemy as sa
 
-from rag_engine.errors import BadInput, SettingsError, StoreUnavailable
+from rag_engine.errors import SettingsError, StoreUnavailable
 from rag_engine.policy.schemas import JsonObject, Scope
 from rag_engine.settings import Settings
 from rag_engine.storage import erasure
@@ -50,7 +50,7 @@ class Stores:
         """The rows deleted from each table, and a warning if Qdrant's part has to wait."""
         deleted = erasure.erase(self.db, selection)
         warnings = self.flush(selection.user_id)
-        if selection == Selection(user_id=selection.user_id) and not warnings and MEMORY in self.vectors.names():
+        if selection == Selection(user_id=selection.user_id) and not warnings and self.vectors.exists(MEMORY):
             self.vectors.index.scrub(MEMORY)
         self.db.drop_deleted_pages()
         return deleted, warnings
@@ -75,9 +75,10 @@ class Stores:
         except StoreUnavailable as error:
             faults["sql"] = str(error)
         try:
-            if MEMORY in self.vectors.index.names() and not faults["sql"]:
+            self.vectors.index.names()
+            if not faults["sql"] and self.vectors.exists(MEMORY):
                 self.vectors.space(MEMORY)
-        except (StoreUnavailable, BadInput) as error:
+        except StoreUnavailable as error:
             faults["qdrant"] = str(error)
         return faults
 
@@ -132,5 +133,5 @@ def _adopt_memory(vectors: Vectors) -> None:
             vectors.index.add_indexes(MEMORY, vectors.index.unindexed(MEMORY, MEMORY_KEYS))
     except EmbedderMismatch as error:
         raise SettingsError(f"EMBED_MODEL: {error}") from error
-    except (StoreUnavailable, BadInput) as error:
+    except StoreUnavailable as error:
         log.warning("starting without memory for now: %s", error)

@@ -110,7 +110,9 @@ outbox = sa.Table(
     sa.Column("urgent", sa.Boolean, nullable=False),
     sa.Column("point_id", sa.Text),
     sa.Column("sweep", sa.JSON(none_as_null=True)),
-    sa.Index("rag_outbox_by_user", "user_id", "urgent", "seq"),
+    # Qdrant would not take it, as when its quota is full. It waits aside, and is tried again.
+    sa.Column("refused", sa.Boolean),
+    sa.Index("rag_outbox_by_urgency", "user_id", "urgent", "refused", "seq"),
 )
 
 # Vectors of one size from two embedders look alike, so we note which filled each collection that we made.

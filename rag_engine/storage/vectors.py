@@ -1,7 +1,7 @@
 """Qdrant's collections joined to the memory embedder: texts go in, and the nearest come out."""
 
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Generic, Protocol, TypeVar
@@ -61,16 +61,25 @@ class Vectors:
         self.embedder = embedder
         self._db = db
         self._names: Recent[None, list[str]] = Recent(lambda _: index.names())
+        self._aliases: Recent[None, dict[str, str]] = Recent(lambda _: index.aliases())
         self._layouts = Recent(self._layout)
 
     def names(self) -> list[str]:
         return self._names(None)
 
+    def real_name(self, collection: str) -> str:
+        return self._aliases(None).get(collection, collection)
+
+    def known_as(self, collection: str) -> set[str]:
+        """Every name of the collection that this name or alias stands for."""
+        return names_of(collection, self._aliases(None))
+
     def exists(self, collection: str) -> bool:
         if self._layouts(collection) is not None:
             return True
         # Absence is not remembered: another process may be about to make it.
-        if found := self.index.spaces(collection) is not None:
+        self._aliases.forget()
+        if found := self.index.spaces(self.real_name(collection)) is not None:
             self._forget()
         return found
 
@@ -116,18 +125,25 @@ class Vectors:
             self.index.delete(collection, ids)
 
     def drop(self, collection: str) -> None:
-        self.index.drop(collection)
+        self.index.drop(self.real_name(collection))
         self._forget()
 
     def _forget(self) -> None:
         self._names.forget()
+        self._aliases.forget()
         self._layouts.forget()
 
     def _layout(self, collection: str) -> tuple[tuple[Space, ...], str | None] | None:
-        if (spaces := self.index.spaces(collection)) is None:
+        name = self.real_name(collection)
+        if (spaces := self.index.spaces(name)) is None:
             return None
         with self._db.read() as connection:
-            return spaces, noted_embedders(connection).get(collection)
+            return spaces, noted_embedders(connection).get(name)
+
+
+def names_of(collection: str, aliases: Mapping[str, str]) -> set[str]:
+    real = aliases.get(collection, collection)
+    return {real, *(alias for alias, target in aliases.items() if target == real)}
 
 
 def noted_embedders(connection: sa.Connection) -> dict[str, str]:
