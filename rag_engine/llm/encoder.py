@@ -1,4 +1,4 @@
-"""Runs a fine-tuned encoder. Its file holds the tuned layers; the tokenizer and word embeddings come from the hub."""
+"""The multilingual encoder under the reader and the comparer. Its layers ship here, and its words come from the hub."""
 
 import json
 import os
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rag_engine.errors import ModelError
 from rag_engine.policy.schemas import Vectors
@@ -17,31 +16,19 @@ from rag_engine.policy.schemas import Vectors
 REPOSITORY = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 WEIGHTS = Path(__file__).parent / "weights"
-MAX_PARTS = 3
-MAX_TOKENS = 512
-"""Of all the parts together, with one more than there are parts for the separators."""
+SENTENCE_ENCODER = WEIGHTS / "sentences.onnx"
 WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
 _START, _END = 0, 2
 _PLAIN = {r"\p{Cf}": "", "[‘’]": "'", "[“”]": '"'}
 """Invisible characters would split a word, and the shape of a quotation mark says nothing."""
 
-_loading = threading.Lock()
+_loading = threading.RLock()
 
 
 class Tokens(NamedTuple):
     ids: list[int]
     offsets: list[tuple[int, int]]
     """Where each token is in the text, in characters."""
-
-
-class EncoderInput(NamedTuple):
-    """`<s> part </s> part </s> ...`, with an entry for each token. An empty part is left out."""
-
-    ids: NDArray[np.int64]
-    parts: NDArray[np.int64]
-    """The number of the token's part, from 0."""
-    echoes: NDArray[np.int64]
-    """Bit n is set if part n is another part and has this token too, in any letter case."""
 
 
 def hub_file(repository: str, revision: str, name: str, size: str) -> str:
@@ -66,7 +53,7 @@ def base_file(name: str) -> str:
 
 
 class Vocabulary:
-    """The base model's tokenizer and frozen word embeddings. Safe to share between threads."""
+    """The base model's tokenizer and word embeddings. Safe to share between threads."""
 
     def __init__(self) -> None:
         from tokenizers import Regex, Tokenizer, normalizers
@@ -88,37 +75,22 @@ class Vocabulary:
         """Each token's letters, whatever their case and their place in a word."""
         return [str(self._tokenizer.id_to_token(token)).lstrip("▁").casefold() for token in ids]
 
-    def join(self, parts: Sequence[Sequence[int]]) -> EncoderInput:
-        """The input for up to MAX_PARTS runs of token ids, which the caller has cut to fit MAX_TOKENS."""
-        words = [self.spellings(part) for part in parts]
-        known = [{word for word in part if any(map(str.isalnum, word))} for part in words]
-        rows = [(_START, 0, 0)]
-        for number, part in enumerate(parts):
-            for token, word in zip(part, words[number], strict=True):
-                echo = sum(1 << other for other in range(len(parts)) if other != number and word in known[other])
-                rows.append((token, number, echo))
-            if part:
-                rows.append((_END, number, 0))
-        return EncoderInput(*np.array(rows, np.int64).T.copy())
-
-    def embed(self, ids: NDArray[np.int64]) -> Vectors:
-        return np.asarray(self._table[ids])
+    def embed(self, ids: Sequence[int]) -> Vectors:
+        return np.asarray(self._table[list(ids)])
 
 
 class Encoder:
-    """One tuned model, as `training/tuning.py` exports it. Safe to share between threads."""
+    """The base model with 8-bit weights, as `training/sentence_encoder.py` exports it. Safe to share between threads."""
 
     def __init__(self, path: Path) -> None:
         self._session = open_session(path)
         self.vocabulary = load_vocabulary()
 
-    def run(self, parts: Sequence[Sequence[int]]) -> list[Vectors]:
-        """The outputs of the model's head for one row."""
-        # One row to a run: the model quantises its activations over the whole batch, so neighbours would change a row.
-        row = self.vocabulary.join(parts)
-        inputs = {"embeddings": self.vocabulary.embed(row.ids), "parts": row.parts, "echoes": row.echoes}
-        used = {entry.name: inputs[entry.name][None] for entry in self._session.get_inputs()}
-        return [np.asarray(output)[0] for output in self._session.run(None, used)]
+    def states(self, ids: Sequence[int]) -> Vectors:
+        """For each of up to 510 tokens, its state in the middle layer and then in the last."""
+        # One text to a run: the model quantises its activations over the whole batch, so neighbours would change it.
+        embeddings = self.vocabulary.embed([_START, *ids, _END])
+        return np.asarray(self._session.run(None, {"embeddings": embeddings[None]})[0][0, 1:-1], np.float16)
 
 
 def open_session(path: Path) -> Any:
@@ -131,6 +103,17 @@ def open_session(path: Path) -> Any:
     # Turns already run in parallel, and a pool of spinning threads would starve a local chat model.
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def load_encoder() -> Encoder:
+    """The process's one encoder."""
+    with _loading:
+        return _shared_encoder()
+
+
+@cache
+def _shared_encoder() -> Encoder:
+    return Encoder(SENTENCE_ENCODER)
 
 
 def load_vocabulary() -> Vocabulary:
