@@ -80,7 +80,7 @@ class Vocabulary:
 
 
 class Encoder:
-    """The base model with 8-bit weights, as `training/sentence_encoder.py` exports it. Safe to share between threads."""
+    """The base model, as `training/sentence_encoder.py` exports it. Safe to share between threads."""
 
     def __init__(self, path: Path) -> None:
         self._session = open_session(path)
