@@ -1,5 +1,7 @@
 """From the plan of a reply, through prompts and candidates, to the one that is sent."""
 
+from datetime import datetime
+
 from pydantic import Field
 
 from .schemas import Frozen, JsonObject, Unit
@@ -17,6 +19,15 @@ class Fact(Frozen):
     score: float = 0.0
     personal: bool = False
     payload: JsonObject = Field(default_factory=dict)
+    document: str = ""
+    """The file or record that a passage is from."""
+    title: str = ""
+    heading: str = ""
+    page: int | None = None
+    said_at: datetime | None = None
+    """When the user said it."""
+    newer: bool = False
+    """It was said after another of the turn's memories on the same matter."""
 
 
 class Block(Frozen):
