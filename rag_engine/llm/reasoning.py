@@ -7,6 +7,8 @@ _OPENINGS = tuple(f"<{tag}>" for tag in _TAGS)
 _LONGEST_CLOSING = max(map(len, _OPENINGS)) + 1
 _CLOSING = re.compile(f"</(?:{'|'.join(_TAGS)})>", re.IGNORECASE)
 _OPENING = re.compile("|".join(_OPENINGS), re.IGNORECASE)
+_ENDED = re.compile(r"[.!?\n] *$")
+_GOES_ON = re.compile(r"[.,;:)。，、]| [a-z]+ ")
 _QUOTES = ("`", '"', "'", "“")
 
 
@@ -28,7 +30,10 @@ def lone_closing_tag(text: str) -> re.Match[str] | None:
         return None
     before, after = text[: closing.start()], text[closing.end() :]
     quoted = before.endswith(_QUOTES) and after.startswith((*_QUOTES, "”"))
-    return None if quoted or before.count("```") % 2 or _OPENING.search(before) else closing
+    # A sentence leads up to a tag that it mentions, or goes on after it. Reasoning is over when its tag comes.
+    led_up_to = before.rstrip().endswith(":") or (before.endswith((" ", "(", "*")) and not _ENDED.search(before))
+    in_prose = led_up_to or bool(_GOES_ON.match(after))
+    return None if quoted or in_prose or before.count("```") % 2 or _OPENING.search(before) else closing
 
 
 class ReasoningSplitter:
