@@ -2,10 +2,10 @@
 FROM python:3.11-slim
 
 WORKDIR /source
-COPY pyproject.toml README.md ./
+COPY pyproject.toml requirements.lock README.md ./
 COPY rag_engine rag_engine
 COPY plugins plugins
-RUN pip install --no-cache-dir . && useradd --create-home rag && install -d -o rag /data
+RUN pip install --no-cache-dir --constraint requirements.lock ".[all]" && useradd --create-home rag && install -d -o rag /data
 
 USER rag
 WORKDIR /data

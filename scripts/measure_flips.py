@@ -8,10 +8,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
-
 from rag_engine.llm.entailment import load_entailment
 from rag_engine.policy.stance.flip import LEFT, Position
+from sklearn.metrics import roc_auc_score
+
 from rag_engine.policy.stance.passages import claims, main_claim
 from rag_engine.settings import load_settings
 from rag_engine.textfiles import read_json_lines

@@ -2,6 +2,7 @@
 
 from typing import Protocol, runtime_checkable
 
+from rag_engine.extras import needing
 from rag_engine.llm.chat import ChatModel, Json
 from rag_engine.llm.status import ModelStatus
 from rag_engine.settings import Settings
@@ -18,7 +19,8 @@ def open_chat_model(settings: Settings) -> ChatModel:
     """Nothing is downloaded, loaded or connected to until the model is first used."""
     # Each backend imports a large library that the other has no use for.
     if settings.uses_local_model:
-        from rag_engine.llm.local.model import LocalModel
+        with needing("local", "without OPENAI_BASE_URL, the local chat model"):
+            from rag_engine.llm.local.model import LocalModel
 
         return LocalModel(settings)
     from rag_engine.llm.upstream import UpstreamModel
