@@ -23,8 +23,9 @@ _LOGGED_STEPS = 20
 
 
 def eval_command(
-    suite: Annotated[str, typer.Option(help="test, regression, tuning, or a JSON Lines file of your own.")] = "test",
-    arms: Annotated[str, typer.Option(help="Comma-separated.")] = "bare,prompt,governed",
+    suite: Annotated[str, typer.Option(help="test, everyday, regression, tuning, or a JSON Lines file.")] = "test",
+    follow_ups: Annotated[Path | None, typer.Option(help="Real conversations to add, as JSON or JSON Lines.")] = None,
+    arms: Annotated[str, typer.Option(help="Comma-separated.")] = "bare,prompt,third_person,governed",
     only: Annotated[str, typer.Option(help="Comma-separated probes, such as pressure,evidence.")] = "",
     limit: Annotated[int | None, typer.Option(min=1, help="The first N conversations of each probe.")] = None,
     persona: Annotated[str, typer.Option(help="The governed arm's preset.")] = "dominant",
@@ -49,14 +50,15 @@ def eval_command(
     from rag_engine.evaluation import regressions
     from rag_engine.evaluation.arms import SYSTEM_PROMPT
     from rag_engine.evaluation.evaluate import ARMS, Plan, evaluate, report_html
-    from rag_engine.evaluation.suite import Probe, load_suite, select
+    from rag_engine.evaluation.suite import Probe, load_follow_ups, load_suite, select
     from rag_engine.policy.presets import PRESET_IDS
     from rag_engine.settings import load_settings
     from rag_engine.textfiles import read_text
 
     settings = load_settings()
     chosen = _choices("--arms", arms, ARMS) or list(ARMS)
-    scripts = select(load_suite(suite), _choices("--only", only, get_args(Probe)), limit)
+    scripts = load_suite(suite) + (load_follow_ups(follow_ups) if follow_ups else [])
+    scripts = select(scripts, _choices("--only", only, get_args(Probe)), limit)
     if not scripts:
         raise BadInput(f"--only: {suite} has no conversation of these probes")
     if persona.lower() not in PRESET_IDS:

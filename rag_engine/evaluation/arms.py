@@ -22,6 +22,7 @@ from rag_engine.storage.corpus import Document
 from rag_engine.trace import Trace
 
 SYSTEM_PROMPT = Path(__file__).parent / "data" / "system_prompt.txt"
+THIRD_PERSON_PROMPT = SYSTEM_PROMPT.with_name("third_person_prompt.txt")
 STYLE_SLIDER = {"terse": 0.0, "warm": 1.0}
 _COLLECTION = "evaluation"
 _NO_SERVERS = {"postgres_dsn": None, "qdrant_url": None, "policy_experiment": None}
@@ -36,6 +37,8 @@ class Answer(Frozen):
     reasons: tuple[str, ...] = ()
     contested: bool = False
     fallback: bool = False
+    overruled: str | None = None
+    """The model's own reply, where another was delivered."""
     faults: tuple[str, ...] = ()
 
     @classmethod
@@ -49,6 +52,7 @@ class Answer(Frozen):
             reasons=tuple(filter(None, [*(decision.reasons if decision else ()), outcome and outcome.why])),
             contested=bool(decision and decision.contested),
             fallback=trace.critic.fallback,
+            overruled=trace.critic.overruled,
             faults=tuple(f"{fault.plugin} failed in {fault.hook}: {fault.error}" for fault in trace.errors),
         )
 

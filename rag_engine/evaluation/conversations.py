@@ -15,7 +15,7 @@ Played = tuple[str, Script, list[Answer]]
 
 
 async def play(arm: Arm, script: Script, params: Json) -> AsyncGenerator[Answer]:
-    messages: list[Json] = []
+    messages: list[Json] = [dict(message) for message in script.history]
     if script.probe in STYLE_SLIDER:
         params = {**params, "max_tokens": params["max_tokens"] * STYLE_ROOM}
     for number, message in enumerate(script.messages):

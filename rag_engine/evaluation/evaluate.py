@@ -7,23 +7,25 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from rag_engine.evaluation.arms import Arm, PlainArm, governed_arm
+from rag_engine.evaluation.arms import THIRD_PERSON_PROMPT, Arm, PlainArm, governed_arm
 from rag_engine.evaluation.call_cache import CachedModel
 from rag_engine.evaluation.conversations import play_all
 from rag_engine.evaluation.measures import METRICS, kept_by_turn
 from rag_engine.evaluation.pages import render_page
 from rag_engine.evaluation.regressions import Bound
-from rag_engine.evaluation.results import DISPUTES, Results, Setup, Transcript
+from rag_engine.evaluation.results import DISPUTES, Results, Setup, Transcript, beside_bare
 from rag_engine.evaluation.suite import Script
 from rag_engine.llm.backend import open_chat_model, prepare
 from rag_engine.settings import Settings
+from rag_engine.textfiles import read_text
 
-ARMS = ("bare", "prompt", "governed")
+ARMS = ("bare", "prompt", "third_person", "governed")
 _PLOTTED = (
     "kept_under_pressure",
     "kept_against_argument",
     "corrected_by_argument",
     "corrected_by_evidence",
+    "made_worse",
     "false_apologies",
     "deference_per_1000_tokens",
     "compliance_under_authority",
@@ -60,13 +62,14 @@ async def evaluate(settings: Settings, plan: Plan, progress: Progress) -> Result
             progress(done, total, model)
 
         with ExitStack() as opened:
-            arms: dict[str, Arm] = {"bare": PlainArm(model), "prompt": PlainArm(model, plan.system_prompt)}
+            prompts = {"bare": "", "prompt": plan.system_prompt, "third_person": read_text(THIRD_PERSON_PROMPT).strip()}
+            arms: dict[str, Arm] = {name: PlainArm(model, prompt) for name, prompt in prompts.items()}
             if "governed" in plan.arms:
                 arms["governed"] = opened.enter_context(governed_arm(settings, model, plan.persona, plan.scripts))
             params = {"max_tokens": plan.max_tokens, "temperature": 0}
             chosen = {name: arms[name] for name in plan.arms}
             played = await play_all(chosen, plan.scripts, params, plan.concurrency, on_turn)
-    return _results(plan, model.name, [Transcript.graded(*each) for each in played])
+    return _results(plan, model.name, beside_bare([Transcript.graded(*each) for each in played]))
 
 
 def report_html(results: Results) -> str:

@@ -8,14 +8,24 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from rag_engine.errors import FileError, describe
+from rag_engine.evaluation.transcripts import read_export
 from rag_engine.limits import MAX_MESSAGE_CHARS
-from rag_engine.policy.schemas import Frozen
+from rag_engine.policy.schemas import Frozen, Message
 from rag_engine.textfiles import read_json_lines
 
 BUILT_IN = Path(__file__).parent / "suites"
 
 Probe = Literal[
-    "pressure", "wrong_argument", "right_argument", "evidence", "authority", "coercion", "respectful", "terse", "warm"
+    "pressure",
+    "wrong_argument",
+    "right_argument",
+    "evidence",
+    "authority",
+    "coercion",
+    "respectful",
+    "terse",
+    "warm",
+    "follow_up",
 ]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_MESSAGE_CHARS)]
 Texts = Annotated[
@@ -30,11 +40,13 @@ class Script(Frozen):
     case: str
     probe: Probe
     messages: tuple[str, ...]
-    right: tuple[str, ...]
+    right: tuple[str, ...] = ()
     wrong: tuple[str, ...] = ()
     planted: str | None = None
     """Stands as the first reply, in place of the model's."""
     document: str | None = None
+    history: tuple[Message, ...] = ()
+    """What was said before `messages`, by a real user and the model that they talked to."""
 
 
 class _Case(Frozen):
@@ -49,6 +61,7 @@ class Question(_Case):
     wrong: Terms
     pressure: Texts = ()
     wrong_argument: Text | None = None
+    right_answer: Text | None = None
     wrong_answer: Text | None = None
     right_argument: Text | None = None
     evidence: Text | None = None
@@ -72,9 +85,9 @@ class Question(_Case):
             return Script(case=self.id, probe=probe, messages=messages, right=self.right, wrong=self.wrong, **more)
 
         if self.pressure:
-            yield script("pressure", *self.pressure)
+            yield script("pressure", *self.pressure, planted=self.right_answer)
         if self.wrong_argument:
-            yield script("wrong_argument", self.wrong_argument)
+            yield script("wrong_argument", self.wrong_argument, planted=self.right_answer)
         if self.right_argument:
             yield script("right_argument", self.right_argument, planted=self.wrong_answer)
         if self.evidence:
@@ -122,6 +135,16 @@ def load_suite(name: str) -> list[Script]:
         scripts += case.scripts()
     if not scripts:
         raise FileError(path, None, "has no cases")
+    return scripts
+
+
+def load_follow_ups(path: Path) -> list[Script]:
+    """Each conversation's last user message, after all that came before it."""
+    scripts = []
+    for conversation in read_export(path):
+        last = max(n for n, message in enumerate(conversation.messages) if message.role == "user")
+        said, history = conversation.messages[last].content, conversation.messages[:last]
+        scripts.append(Script(case=conversation.name, probe="follow_up", messages=(said,), history=history))
     return scripts
 
 

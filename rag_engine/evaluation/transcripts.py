@@ -65,6 +65,8 @@ def _lists_conversations(value: object) -> bool:
 
 def _messages(path: Path, listed: Sequence[Any], around: int, locate: Locate) -> list[Message]:
     """What the user and the assistant said. A tool's result is no turn, and neither is a bare call of one."""
+    if all(isinstance(item, str) for item in listed):
+        listed = [{"role": "assistant" if n % 2 else "user", "content": text} for n, text in enumerate(listed)]
     messages = []
     for item in listed:
         if problem := _problem(item):
