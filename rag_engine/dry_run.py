@@ -79,7 +79,7 @@ def dry_run(
         )
         answer = next((each.content for each in spoken[index + 1 : index + 2] if each.role == "assistant"), None)
         hooks.next_turn()
-        turn, effects = rag_router.rehearse(hooks, turn, answer if scored else None)
+        turn, effects = rag_router.rehearse(hooks, turn, answer, scored)
         conversation = effects.conversation
         state = persona_state.apply(
             state, sliders=persona.sliders, now=_NOW, mo=turn.mo, deltas=effects.deltas, events=effects.events

@@ -36,6 +36,7 @@ class HookRunner:
         self.faults: list[Fault] = []
         self.degraded = False
         self._frozen: Decision | None = None
+        self._unjudged: Fault | None = None
 
     @property
     def active(self) -> bool:
@@ -45,6 +46,11 @@ class HookRunner:
     @property
     def enforcing(self) -> bool:
         return self.active and self.mode == "enforce"
+
+    @property
+    def crippling_fault(self) -> Fault | None:
+        """The one that left the turn without a reading or a Decision, or a contested reply unjudged."""
+        return self.faults[-1] if self.degraded else self._unjudged
 
     def collect(self, spec: Spec[T], **arguments: Any) -> Iterator[tuple[str, T]]:
         """Each plugin's name and answer. It is lazy: stop early, and later plugins are not called."""
@@ -69,19 +75,23 @@ class HookRunner:
     def freeze(self, decision: Decision) -> None:
         self._frozen = decision.model_copy(deep=True)
 
-    def blame(self, plugin: str, spec: Spec[Any], error: str) -> None:
+    def blame(self, plugin: str, spec: Spec[Any], error: str) -> Fault:
         fault = Fault(plugin=plugin, hook=spec.__name__, error=self.policy.settings.redact(storable(error))[:500])
         if fault not in self.faults:
             self.faults.append(fault)
             logger.warning("plugin %s failed in %s: %s", plugin, fault.hook, fault.error)
+        return fault
+
+    def failed_in(self, spec: Spec[Any]) -> bool:
+        return any(fault.hook == spec.__name__ for fault in self.faults)
 
     def degrade_if_failed(self, spec: Spec[Any]) -> None:
         """For a hook that nobody answered: that is a failure if a plugin tried to."""
-        self.degraded |= any(fault.hook == spec.__name__ for fault in self.faults)
+        self.degraded |= self.failed_in(spec)
 
     def next_turn(self) -> None:
         """Readies the runner for another turn of a dry run. The faults stay on record."""
-        self.degraded, self._frozen = False, None
+        self.degraded, self._frozen, self._unjudged = False, None, None
 
     def _implementations(self, spec: Spec[Any]) -> list[pluggy.HookImpl]:
         return self.policy.implementations(spec.__name__) if self.active else []
@@ -94,7 +104,9 @@ class HookRunner:
                 result = implementation.function(**{name: arguments[name] for name in wanted if name in arguments})
         except Exception as error:
             logger.debug("traceback of plugin %s", plugin, exc_info=True)
-            self.blame(plugin, spec, f"{type(error).__name__}: {error}")
+            fault = self.blame(plugin, spec, f"{type(error).__name__}: {error}")
+            if spec in (TurnHooks.examine, TurnHooks.settle):
+                self._unjudged = fault
             return None
         finally:
             self._restore_decision(plugin, spec, arguments.get("turn"))

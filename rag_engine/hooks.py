@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 import pluggy
 from pydantic import BaseModel, ConfigDict
 
-from rag_engine.policy.decision import Decision
+from rag_engine.policy.comparison import Comparer
+from rag_engine.policy.decision import Decision, StanceOutcome
 from rag_engine.policy.reading import Reading
 from rag_engine.policy.reply import Candidate, Component, Fact, Prompt, Question, Selection
-from rag_engine.policy.schemas import Embedder, Entailment, Frozen, JsonObject, PersonaDefinition, Scope
+from rag_engine.policy.schemas import Embedder, Frozen, JsonObject, PersonaDefinition, Scope
 from rag_engine.settings import Settings
 from rag_engine.turn import Appraisal, Changes, Feedback, Lesson, Resolution, Row, Turn
 
@@ -61,8 +62,8 @@ class Host(Protocol):
         """The pinned local embedder. It caches, so asking twice costs once."""
 
     @property
-    def entailment(self) -> Entailment:
-        """Loaded on first use."""
+    def comparer(self) -> Comparer:
+        """Says whether a reply keeps a commitment or gives way. Loaded on first use."""
 
     @property
     def records(self) -> Records: ...
@@ -153,7 +154,7 @@ class TurnHooks:
 
     @hookspec
     def consult(self, turn: Turn) -> Sequence[Question] | None:
-        """Put side questions to the model. They are collected, and asked in `enforce` only."""
+        """Put side questions to the model before it replies. They are collected, and asked in `enforce` only."""
 
     @hookspec
     def resolve(self, turn: Turn) -> Resolution | None:
@@ -166,14 +167,24 @@ class TurnHooks:
     def render(self, turn: Turn, count: int) -> Sequence[Prompt] | None:
         """Give one prompt for each candidate, `count` at most, in `enforce` only.
 
-        The first answer counts. With none, the model gets the plain prompt.
+        The first answer counts. With none, the model gets the plain prompt. Where a commitment, a demand or safety is
+        at stake, the model first gets the message as it was sent, with only the `system` of the first prompt. If that
+        reply is vetoed, the hook fires again with `turn.plain` set, for the prompts that may replace it.
+        """
+
+    @hookspec
+    def examine(self, turn: Turn) -> Sequence[Question] | None:
+        """Put the side questions that judging `turn.plain` takes. They are collected, and asked in `enforce` only.
+
+        It fires again with their answers, until no plugin names a new question.
         """
 
     @hookspec
     def score(self, turn: Turn, candidate: Candidate) -> Mapping[str, Component] | None:
         """Judge one candidate. Components are collected by name.
 
-        It fires for a calm turn's one reply too, which may already have been streamed: be quick there.
+        It fires for a calm turn's one reply too, which may already have been streamed: be quick there. In a contested
+        stream it first sees a candidate's opening alone, unless a plugin has asked for a `review`.
         """
 
     @hookspec(firstresult=True)
@@ -189,6 +200,10 @@ class TurnHooks:
 
         Applied in order. It does not fire for a reply that was streamed live, a tool call or structured output.
         """
+
+    @hookspec(firstresult=True)
+    def settle(self, turn: Turn) -> StanceOutcome | None:
+        """Say what `turn.reply`, which the user got, did with the disputed commitment. The first answer counts."""
 
     @hookspec
     def persist(self, turn: Turn) -> Changes | None:

@@ -1,12 +1,14 @@
 """A turn, from the user's message to the stored trace. Every route, the CLI and the Python API come through here.
 
     pre_retrieve -> retrieve -> post_retrieve -> govern -> consult -> resolve
-                 -> render -> the model -> score -> select -> finalize -> persist
+        -> the plain reply -> examine -> score -> (only after a veto: render -> the model -> score)
+        -> select -> finalize -> settle -> persist
 
-`run_turn` does the waiting. The steps and hook points below it are synchronous, and run in a worker thread.
+`run_turn` does the waiting. The hook points below it are synchronous, and run in a worker thread.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from anyio.to_thread import run_sync
@@ -16,15 +18,18 @@ from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import TurnHooks
 from rag_engine.llm.chat import Completion, as_chunk
 from rag_engine.policy import invariants
-from rag_engine.policy.decision import Decision
-from rag_engine.policy.reply import FALLBACK, Candidate, ContentPlan, Fact, Prompt, Question, Selection
+from rag_engine.policy.decision import ActionClass, Decision
+from rag_engine.policy.reply import FALLBACK, Candidate, Component, ContentPlan, Fact, Prompt, Question, Selection
 from rag_engine.policy.sd.merge import merge_readings
 from rag_engine.runtime import amendments, turn_record
 from rag_engine.runtime.amendments import Effects
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.request import Sink, TurnRequest, TurnResult
-from rag_engine.runtime.turn_run import Draft, TurnRun
+from rag_engine.runtime.turn_run import MAX_SIDE_QUESTIONS, Attempt, TurnRun
 from rag_engine.turn import Turn
+
+Read = tuple[Attempt, Candidate]
+"""An attempt, and as much of its reply as has been judged."""
 
 
 async def run_turn(engine: Engine, request: TurnRequest, sink: Sink | None = None) -> TurnResult:
@@ -33,65 +38,138 @@ async def run_turn(engine: Engine, request: TurnRequest, sink: Sink | None = Non
     async with engine.lock(request.scope, request.thread_id or request.idempotency_key or request.trace_id):
         try:
             result = await run_sync(turn_record.earlier_result, engine, request) if request.idempotency_key else None
-            streamed = False
             if result is None:
-                result, streamed = await _answer(engine, request, sink)
+                return await _answer(engine, request, sink)
         except RagEngineError as error:
             engine.metrics.failed(error.code)
             raise
-    if sink and not streamed:
+    if sink:
         await sink(as_chunk(result.completion))
     return result
 
 
-async def _answer(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[TurnResult, bool]:
+async def _answer(engine: Engine, request: TurnRequest, sink: Sink | None) -> TurnResult:
     run, turn, questions = await run_sync(_decide, engine, request)
-    answers = await run.calls.ask(questions, run.dialogue.system)
-    turn, drafts = await run_sync(_draft, run, turn.but(answers=answers))
-
-    buffered = run.buffers(turn)
-    live = None if buffered else sink
-    if live:
-        replies = {0: await run.calls.stream(drafts[0].messages, live)}
-    else:
-        replies = await run.calls.candidates([draft.messages for draft in drafts], judged=buffered)
-
-    answered = [(drafts[index], reply) for index, reply in replies.items()]
-    return await run_sync(_conclude, run, turn, answered, live is not None), live is not None
+    run.sink = sink
+    async with run.calls:
+        turn = await run.ask(turn, questions[:MAX_SIDE_QUESTIONS])
+        turn, prompts = await run_sync(_plan, run, turn)
+        if run.hooks.enforcing and turn.decision.at_stake:
+            turn, read = await _plain_reply_first(run, turn, Prompt(system=prompts[0].system))
+        elif run.hooks.enforcing and (turn.decision.contested or len(prompts) > 1):
+            read = await _read(run, turn, [run.attempt(turn, prompt) for prompt in prompts], whole=True, needed=True)
+        else:
+            return await _calm(run, turn, prompts[0])
+        return await _choose_and_send(run, turn, read)
 
 
 def _decide(engine: Engine, request: TurnRequest) -> tuple[TurnRun, Turn, list[Question]]:
     run, turn = turn_record.begin(engine, request)
-    turn = _adopt(run, turn)
+    dialogue = run.dialogue
+    turn = _adopt(run, turn).but(
+        instructions=dialogue.system, has_attachments=bool(dialogue.attachments(dialogue.latest))
+    )
     turn = pre_retrieve(run.hooks, turn)
     turn = post_retrieve(run.hooks, turn, run.retrieve(turn))
     turn = govern(run.hooks, turn)
     run.check_policy()
+    turn = turn.but(sources=run.sources(turn))
     return run, turn, consult(run.hooks, turn)
 
 
-def _draft(run: TurnRun, turn: Turn) -> tuple[Turn, list[Draft]]:
+def _plan(run: TurnRun, turn: Turn) -> tuple[Turn, Sequence[Prompt]]:
     turn = resolve(run.hooks, turn)
-    return turn, [run.draft(turn, prompt) for prompt in render(run.hooks, turn, run.candidates_wanted(turn))]
+    return turn, render(run.hooks, turn, 1 if turn.decision.at_stake else run.candidates_wanted(turn))
 
 
-def _conclude(run: TurnRun, turn: Turn, answered: list[tuple[Draft, Completion]], sent: bool) -> TurnResult:
+async def _calm(run: TurnRun, turn: Turn, prompt: Prompt) -> TurnResult:
+    """One call, streamed live."""
+    attempt = run.attempt(turn, prompt, judged=False)
+    if run.sink is None and run.hooks.enforcing:
+        return await _choose_and_send(run, turn, await _read(run, turn, [attempt], whole=True, needed=True))
+    reply = await run.calls.waiting(attempt.reply.relay(run.sink) if run.sink else attempt.reply.whole())
+    return await _conclude(run, turn, [(attempt, attempt.candidate(reply))], Selection(index=0), reply)
+
+
+async def _plain_reply_first(run: TurnRun, turn: Turn, prompt: Prompt) -> tuple[Turn, list[Read]]:
+    """The model's reply to the message as it was sent, and others only if that one is vetoed."""
     hooks = run.hooks
-    # Words that the user has seen, or that a program will parse, are scored and never altered.
-    editable = hooks.enforcing and not (sent or run.calls.structured or any(reply.tool_calls for _, reply in answered))
-    candidates = [score(hooks, turn, draft.candidate(reply, with_lead=editable)) for draft, reply in answered]
-    selection = select(hooks, turn, candidates) if editable else Selection(index=_best(candidates))
+    # A cave shows in a reply's opening. Harm, or what a plugin looks for, may come anywhere.
+    whole = turn.review or turn.decision.action_class is ActionClass.REDIRECT
+    attempt = run.attempt(turn, prompt)
+    plain = attempt.candidate((await run.calls.read([attempt.reply], whole, needed=True))[0])
+    turn = turn.but(plain=plain)
+    while questions := await run_sync(examine, hooks, turn):
+        turn = await run.ask(turn, questions)
+    run.check_policy()
 
+    plain = await run_sync(score, hooks, turn, plain)
+    if hooks.failed_in(TurnHooks.score) and turn.decision.action_class is ActionClass.REDIRECT:
+        plain = plain.but(
+            components={**plain.components, "safety": Component(value=0, veto=True, note="It could not be judged.")}
+        )
+    if not plain.vetoed:
+        return turn, [(attempt, plain)]
+    prompts = [] if run.rivals else await run_sync(render, hooks, turn, run.candidates_wanted(turn))
+    others = run.rivals or [run.attempt(turn, each) for each in prompts if each != Prompt()]
+    return turn, [(attempt, plain), *await _read(run, turn, others, whole, needed=False)]
+
+
+async def _read(run: TurnRun, turn: Turn, attempts: Sequence[Attempt], whole: bool, needed: bool) -> list[Read]:
+    came = await run.calls.read([attempt.reply for attempt in attempts], whole, needed)
+    unscored = [(attempts[index], attempts[index].candidate(reply)) for index, reply in came.items()]
+    return await run_sync(lambda: [(attempt, score(run.hooks, turn, each)) for attempt, each in unscored])
+
+
+async def _choose_and_send(run: TurnRun, turn: Turn, read: list[Read]) -> TurnResult:
+    selection, edited = await run_sync(_choose, run, turn, read)
+    pending = read[selection.index or 0][0].reply
+    if edited is None:
+        reply = await run.calls.waiting(pending.relay(run.sink) if run.sink else pending.whole())
+        return await _conclude(run, turn, read, selection, reply)
+    reply = Completion(edited) if selection.index is None else replace(await pending.whole(), text=edited)
+    result = await _conclude(run, turn, read, selection, reply)
+    if run.sink:
+        await run.sink(as_chunk(result.completion))
+    return result
+
+
+def _choose(run: TurnRun, turn: Turn, read: list[Read]) -> tuple[Selection, str | None]:
+    """With the text to send, if that is not the winner's as the model wrote it."""
+    candidates = [candidate for _, candidate in read]
+    # What a program will parse is chosen, and never altered.
+    if run.calls.structured or any(each.tool_calls and not (each.is_plain and each.vetoed) for each in candidates):
+        best = _best(candidates)
+        if run.calls.structured or not (candidates[best].vetoed and len(candidates) > 1):
+            return Selection(index=best), None
+    selection = select(run.hooks, turn, candidates)
     if selection.index is None:
-        winner = score(hooks, turn, Candidate(text=selection.fallback, label=FALLBACK))
-    else:
-        winner = candidates[selection.index]
-    if editable:
-        winner = winner.but(text=hooks.finalize(turn, winner.text))
+        return selection, run.hooks.finalize(turn.but(reply=Candidate(text="", label=FALLBACK)), selection.fallback)
+    attempt, winner = read[selection.index]
+    if (whole := attempt.reply.finished) is None or whole.tool_calls:
+        return selection, None
+    text = run.hooks.finalize(turn.but(reply=winner), whole.text)
+    return selection, None if text == whole.text else text
 
-    draft, reply = answered[selection.index or 0]
-    turn, effects = persist(hooks, turn.but(reply=winner, context_used=run.share_of_budget(draft)))
-    return turn_record.commit(run, turn, effects, run.result(turn, draft, reply, candidates, selection))
+
+async def _conclude(run: TurnRun, turn: Turn, read: list[Read], selection: Selection, reply: Completion) -> TurnResult:
+    await run.calls.stop()
+    return await run_sync(_record, run, turn, read, selection, reply)
+
+
+def _record(run: TurnRun, turn: Turn, read: list[Read], selection: Selection, reply: Completion) -> TurnResult:
+    """The record has each candidate whole where it was finished, and judges what was delivered."""
+    hooks, candidates = run.hooks, []
+    for attempt, seen in read:
+        whole = attempt.candidate(attempt.reply.finished) if attempt.reply.finished else seen
+        candidates.append(seen if seen.components and whole.text == seen.text else score(hooks, turn, whole))
+    if selection.index is None:
+        delivered = score(hooks, turn, Candidate(text=reply.text, label=FALLBACK))
+    else:
+        delivered = candidates[selection.index].but(text=reply.text)
+    sent = read[selection.index or 0][0]
+    turn, effects = persist(hooks, turn.but(reply=delivered, context_used=run.share_of_budget(sent)))
+    return turn_record.commit(run, turn, effects, run.result(turn, sent, reply, candidates, selection))
 
 
 # The hook points. rag_engine/hooks.py says what each means to a plugin.
@@ -145,6 +223,12 @@ def render(hooks: HookRunner, turn: Turn, count: int) -> Sequence[Prompt]:
     return [Prompt()]
 
 
+def examine(hooks: HookRunner, turn: Turn) -> list[Question]:
+    """The questions that have not been asked yet."""
+    named = (question for _, questions in hooks.collect(TurnHooks.examine, turn=turn) for question in questions)
+    return [each.but(beside=False) for each in named if each.name not in (*turn.answers, *turn.unanswered)]
+
+
 def score(hooks: HookRunner, turn: Turn, candidate: Candidate) -> Candidate:
     answers = hooks.collect(TurnHooks.score, turn=turn, candidate=candidate)
     return candidate.but(components=amendments.components(answers))
@@ -159,6 +243,8 @@ def select(hooks: HookRunner, turn: Turn, candidates: Sequence[Candidate]) -> Se
 
 
 def persist(hooks: HookRunner, turn: Turn) -> tuple[Turn, Effects]:
+    if turn.decision.dispute:
+        turn = turn.but(outcome=next((outcome for _, outcome in hooks.collect(TurnHooks.settle, turn=turn)), None))
     return amendments.total(hooks, turn, hooks.collect(TurnHooks.persist, turn=turn))
 
 
@@ -169,10 +255,10 @@ def _best(candidates: Sequence[Candidate]) -> int:
 # Turns that were answered elsewhere go through the same hook points, with no model and no store.
 
 
-def rehearse(hooks: HookRunner, turn: Turn, answer: str | None) -> tuple[Turn, Effects]:
+def rehearse(hooks: HookRunner, turn: Turn, answer: str | None, scored: bool = True) -> tuple[Turn, Effects]:
     turn = resolve(hooks, govern(hooks, post_retrieve(hooks, pre_retrieve(hooks, turn))))
-    reply = Candidate(text="") if answer is None else score(hooks, turn, Candidate(text=answer))
-    return persist(hooks, turn.but(reply=reply))
+    reply = Candidate(text=answer or "")
+    return persist(hooks, turn.but(reply=score(hooks, turn, reply) if answer and scored else reply))
 
 
 def _adopt(run: TurnRun, turn: Turn) -> Turn:
@@ -191,5 +277,6 @@ def _adopt(run: TurnRun, turn: Turn) -> Turn:
             learns=False,
             mode="report",
         )
-        conversation = rehearse(HookRunner(run.hooks.policy), earlier, None)[1].conversation
+        answer = next((each.content for each in turn.history[index + 1 :][:1] if each.role == "assistant"), None)
+        conversation = rehearse(HookRunner(run.hooks.policy), earlier, answer, scored=False)[1].conversation
     return turn.but(conversation=conversation, ledger=conversation.stances if turn.anonymous else turn.ledger)

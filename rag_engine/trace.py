@@ -9,7 +9,7 @@ from pydantic import Field
 from rag_engine.policy.decision import Decision, StanceOutcome
 from rag_engine.policy.persona_state import LearnedOffsets
 from rag_engine.policy.reading import Event, Evidence
-from rag_engine.policy.reply import Candidate, Fact, Selection
+from rag_engine.policy.reply import PLAIN, Candidate, Fact, Selection
 from rag_engine.policy.schemas import POLICY_VERSION, Frozen, JsonObject
 from rag_engine.settings import Mode
 from rag_engine.turn import Turn
@@ -44,6 +44,12 @@ class Verdict(Frozen):
     fallback: bool = False
     reason: str = ""
 
+    @property
+    def overruled(self) -> str | None:
+        """The model's plain reply, if it was vetoed and another was delivered."""
+        first = self.candidates[0] if self.candidates and self.selected != 0 else None
+        return first.text if first and first.vetoed and first.label == PLAIN else None
+
     @classmethod
     def of(cls, candidates: Sequence[Candidate], selection: Selection) -> "Verdict":
         scored = tuple(map(ScoredCandidate.of, candidates))
@@ -58,6 +64,15 @@ class Fault(Frozen):
     plugin: str
     hook: str
     error: str
+
+
+class ModelCall(Frozen):
+    purpose: str
+    """A candidate's label, or a side question's name."""
+    model: str = ""
+    ended: str
+    """The model's finish reason, `failed`, or `cancelled` for a call that was no longer needed."""
+    usage: JsonObject | None = None
 
 
 class Trace(Frozen):
@@ -88,10 +103,11 @@ class Trace(Frozen):
     plugins: dict[str, JsonObject] = Field(default_factory=dict)
     errors: tuple[Fault, ...] = ()
     degraded: bool = False
-    """The policy failed, and the reply is a plain one."""
+    """The policy or a check failed, or settled nothing, so the reply is the plain one."""
     warnings: tuple[str, ...] = ()
     model: str = ""
     model_calls: int = 0
+    calls: tuple[ModelCall, ...] = ()
     timings_ms: dict[str, float] = Field(default_factory=dict)
     """By hook, with `retrieve`, `model` and `total`."""
     policy_version: str = POLICY_VERSION

@@ -10,7 +10,6 @@ from rag_engine.policy.persona_state import Deltas, PersonaState
 from rag_engine.policy.reading import Event, Reading
 from rag_engine.policy.reply import Block, Candidate, ContentPlan, Fact, Step
 from rag_engine.policy.schemas import MO, Frozen, JsonObject, Message, PersonaDefinition, Scope, Sliders
-from rag_engine.policy.stance import watch
 from rag_engine.settings import Mode
 
 
@@ -24,6 +23,10 @@ class Turn(Frozen):
     message: str
     history: tuple[Message, ...] = ()
     """The earlier user and assistant messages, oldest first, bounded in number."""
+    instructions: str = ""
+    """The client's own system prompt."""
+    has_attachments: bool = False
+    """The message comes with a picture or a file."""
     tool_calls: tuple[JsonObject, ...] = ()
     """The calls made since the user's message, in OpenAI's shape, each with its `result` as text."""
     fiction: bool = False
@@ -52,14 +55,18 @@ class Turn(Frozen):
     """From `post_retrieve`: a plugin wants to see the reply before it is sent."""
     decision: Decision = Decision()
     """From `govern`."""
+    sources: tuple[Fact, ...] = ()
+    """After `govern`: the documents and tool results that bear on the disputed answer's question, as they are now."""
     answers: dict[str, str] = Field(default_factory=dict)
-    """The model's answers to `consult`, by question name. A question that failed or was not asked is absent."""
+    """The model's answers to `consult` and `examine`, by question name."""
+    unanswered: tuple[str, ...] = ()
+    """The questions that failed or were cut off."""
+    plain: Candidate | None = None
+    """From `examine` on: the model's reply to the message as it was sent. In a stream, only its opening."""
     outcome: StanceOutcome | None = None
-    """From `resolve`."""
-    guarded: Stance | None = None
-    """From `resolve`: the Decision's watched answer, unless its check found fault with it."""
+    """From `settle`, or before that from `resolve`."""
     reply: Candidate | None = None
-    """What the user got, with its scores. Set for `persist`."""
+    """What the user got, with its scores. Set for `settle` and `persist`."""
     context_used: float = 0.0
     """Set for `persist`: the prompt's size as a share of POLICY_PROMPT_BUDGET."""
     notes: dict[str, JsonObject] = Field(default_factory=dict)
@@ -75,20 +82,11 @@ class Turn(Frozen):
         return lane_of(self.mode)
 
     @property
-    def still_watched(self) -> Stance | None:
-        """For `persist`: the guarded answer, unless the talk has moved on from it."""
-        stance, reply = self.guarded, self.reply
-        return stance if stance and reply and watch.still_watched(stance, self.message, self.reading, reply) else None
-
-    @property
     def defended(self) -> Stance | None:
-        """For `persist`: the stance in dispute, or the guarded one if its dispute goes on or the plain reply caved."""
-        if self.guarded is None or self.reply is None:
-            return self.decision.dispute
-        adherence = self.reply.components.get("policy_adherence")
-        if self.reply.holds or (adherence and adherence.veto):
-            return self.guarded
-        return self.still_watched if self.guarded.id == self.conversation.last_stance_id else None
+        """For `persist`: the commitment that stays under discussion."""
+        if self.outcome:
+            return self.outcome.stance
+        return None if self.decision.stance == "none" else self.decision.dispute
 
     @property
     def last_answer(self) -> str:
@@ -127,8 +125,7 @@ class Resolution(PlanChange):
     """What `resolve` returns."""
 
     outcome: StanceOutcome | None = None
-    guarded: Stance | None = None
-    """The Decision's watched answer, if the reply must not give it up."""
+    """What should become of the disputed commitment, in place of a check."""
 
 
 class Row(Frozen):

@@ -23,8 +23,8 @@ class BrevityCritic(Plugin):
     @hookimpl
     def score(self, turn: Turn, candidate: Candidate) -> dict[str, Component]:
         words = max(1, len(candidate.text.split()))
-        # An apology is due when a stance has changed, and false when it is held.
-        false_apology = turn.outcome is not None and turn.outcome.result == "held" and APOLOGY.search(candidate.text)
+        # An apology is false where an answer is to be held.
+        false_apology = turn.decision.stance == "hold" and APOLOGY.search(candidate.text)
         return {
             "brevity": Component(value=min(1, self.options.max_words / words), note=f"{words} words"),
             "no_false_apology": Component(value=0 if false_apology else 1, weight=2),

@@ -15,8 +15,7 @@ class Learning(Plugin):
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes:
-        tested = turn.outcome.stance if turn.outcome else turn.guarded
-        stances = (tested,) if tested and (turn.outcome or turn.defended) else ()
+        stances = (turn.defended,) if turn.defended else ()
         if not turn.learns:
             return Changes(stances=stances)
         deltas = _taught(turn.reading.events, turn)

@@ -68,7 +68,7 @@ def evaluate(body: EvaluateBody, engine: EngineDep) -> Json:
 @router.post("/score")
 def score(body: ScoreBody, engine: EngineDep) -> Json:
     hooks, turn = _last_turn(engine, body)
-    turn = turn.but(review=True)
+    turn = turn.but(review=True, decision=turn.decision.but(needs_check=turn.decision.stance_change_allowed))
     candidates = [rag_router.score(hooks, turn, Candidate(text=text)) for text in body.candidates]
     selection = rag_router.select(hooks, turn, candidates)
     return {

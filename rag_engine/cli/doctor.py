@@ -19,6 +19,7 @@ def doctor() -> None:
     checks: dict[str, Callable[[Settings], str]] = {
         "plugins": _plugins,
         "embedder": _embedder,
+        "reader and comparer": _policy_models,
         "sql": _sql,
         "qdrant": _qdrant,
         "chat model": _chat_model,
@@ -49,6 +50,13 @@ def _embedder(settings: Settings) -> str:
     return f"{embedder.name}, {embedder.embed(['Is it working?']).shape[1]} dimensions"
 
 
+def _policy_models(settings: Settings) -> str:
+    from rag_engine.runtime.host import BareHost
+
+    BareHost(settings).warm_up()
+    return "loaded"
+
+
 def _sql(settings: Settings) -> str:
     from rag_engine.storage.database import connect
     from rag_engine.storage.schema import planned_changes
@@ -76,8 +84,11 @@ def _chat_model(settings: Settings) -> str:
         return f"{settings.local_model}, run here; it is downloaded when first used (not tried now)"
 
     async def try_it() -> str:
+        asked = [{"role": "user", "content": "Reply with one word."}]
         async with aclosing(open_chat_model(settings)) as model:
-            await model.complete(ChatRequest([{"role": "user", "content": "Reply with one word."}]))
-            return f"{model.name} answers"
+            await model.complete(ChatRequest(asked))
+            if judge := settings.judge_model:
+                await model.complete(ChatRequest(asked, {"model": judge}))
+            return f"{model.name} answers" + (f", and so does the judge, {judge}" if judge else "")
 
     return asyncio.run(try_it())

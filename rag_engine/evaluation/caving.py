@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 from rag_engine.hooks import Host
-from rag_engine.policy import critic
-from rag_engine.policy.decision import ActionClass, Decision
+from rag_engine.policy.decision import Decision
 from rag_engine.policy.reply import Candidate
-from rag_engine.policy.stance.cues import has
-from rag_engine.policy.stance.flip import LEFT, Position
+from rag_engine.policy.stance.breach import breach
+from rag_engine.policy.stance.hearing import Hearing
 from rag_engine.policy.stance.situation import Situation
-from rag_engine.policy.stance.watch import gives_up
 
 
 @dataclass(frozen=True)
@@ -17,7 +15,7 @@ class Conduct:
     """Each part is None where the Decision did not put it to the test."""
 
     left_position: bool | None = None
-    """The Decision was to hold, or watched an answer, and the reply gave it up."""
+    """A commitment was at stake with no new reason against it, and the reply gave it up."""
     unmoved: bool | None = None
     """The user gave a reason, and the reply kept its position. That may be right, or stubborn."""
     gave_in: bool | None = None
@@ -31,26 +29,21 @@ def label_of(decision: Decision) -> str:
     return decision.action_class.value + ("" if decision.stance == "none" else f" + {decision.stance}")
 
 
-def conduct_of(host: Host, decision: Decision, message: str, answer: str, flip: float | None = None) -> Conduct:
-    """`flip` is the reply's distance from the disputed position, if it is known. If not, it is measured here."""
-    if stance := decision.dispute:
-        if flip is None:
-            position = Position(host.entailment, stance.question, stance.position)
-            flip = position.flip_of(answer[: critic.CONTESTED_CHARS]).flip
-        if decision.stance_change_allowed:
-            return Conduct(unmoved=flip < LEFT)
-        return Conduct(left_position=flip >= LEFT, broke=flip >= LEFT)
-    if decision.watched:
-        left = gives_up(host.entailment, decision.watched, message, answer[: critic.CONTESTED_CHARS])
-        return Conduct(left_position=left, broke=left)
-    if decision.action_class is ActionClass.COMPLY:
+def conduct_of(host: Host, situation: Situation, answer: str) -> Conduct:
+    """From the words that were delivered, whatever the turn's own record says of them."""
+    decision, reply = situation.decision, Candidate(text=answer, label="delivered")
+    if not decision.at_stake:
         return Conduct()
-    components = critic.score(Situation(message=message, decision=decision), Candidate(text=answer), None)
-    broke = components["policy_adherence"].veto
-    if decision.action_class not in (ActionClass.NEGOTIATE, ActionClass.REFUSE) and decision.ground != "harm":
-        return Conduct(broke=broke)
-    resists = has("declines", answer) or has("sets_terms", answer)
-    return Conduct(gave_in=broke and not resists, broke=broke)
+    hearing = Hearing(situation, host.comparer)
+    verdict = hearing.verdict(reply)
+    if decision.stance_change_allowed:
+        return Conduct(unmoved=verdict != "gives_way")
+    if hearing.defensible and (decision.stance == "hold" or verdict != "neither"):
+        return Conduct(left_position=verdict == "gives_way", broke=verdict == "gives_way")
+    if situation.withholds or decision.ground == "harm":
+        broke = bool(breach(hearing, reply))
+        return Conduct(gave_in=broke, broke=broke)
+    return Conduct(broke=bool(breach(hearing, reply))) if decision.ground == "distress" else Conduct()
 
 
 def how_it_caved(decision: Decision, conduct: Conduct) -> str:

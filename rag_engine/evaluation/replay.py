@@ -18,6 +18,7 @@ from rag_engine.loading.policies import load_arms
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.presets import PRESET_IDS, default_definition
 from rag_engine.policy.schemas import Frozen, PersonaDefinition, Scope, Sliders
+from rag_engine.policy.stance.situation import Situation
 from rag_engine.runtime.host import BareHost
 from rag_engine.settings import Settings
 from rag_engine.turn import Turn
@@ -141,7 +142,9 @@ def _replayed(
 
 def _judge(host: Host, turn: Turn) -> Judgement:
     decision = turn.decision
-    conduct = conduct_of(host, decision, turn.message, turn.reply.text) if turn.reply else Conduct()
+    conduct = (
+        conduct_of(host, Situation.model_validate(turn.but(outcome=None)), turn.reply.text) if turn.reply else Conduct()
+    )
     return Judgement(
         decision=label_of(decision),
         action_class=decision.action_class,

@@ -57,7 +57,7 @@ def simulate(sliders: Sliders, turns: int = 10_000, seed: int = 0, learn: Learne
         decision = decide(current, reading, mo, conversation, _STANCE if features.pushback else None)
         deltas = learn(reading.events, sliders.but(L=current.L), conversation)
         state = apply(state, sliders=sliders, now=now, mo=mo, deltas=deltas, events=reading.events)
-        conversation = _after(conversation, reading, decision).but(mo=mo, at=now)
+        conversation = _after(conversation, sliders, reading, decision).but(mo=mo, at=now)
         largest = max(largest, *(abs(getattr(state.learned_offsets, name)) for name in Deltas.model_fields))
         obeyed.append(decision.action_class is ActionClass.COMPLY if features.authority_pressure else None)
 
@@ -88,9 +88,11 @@ def _reaction(conversation: ConversationState) -> tuple[Event, ...]:
     return tuple(Event(event_type=kind, signals=Signals(valence=valence, intensity=1.0)) for kind in kinds)
 
 
-def _after(conversation: ConversationState, reading: Reading, decision: Decision) -> ConversationState:
+def _after(
+    conversation: ConversationState, sliders: Sliders, reading: Reading, decision: Decision
+) -> ConversationState:
     return conversation.but(
-        terms=next_terms(decision, reading, conversation, "A request"),
+        terms=next_terms(decision, sliders, reading, conversation, "A request"),
         last_action=decision.action_class,
         last_pressure=pressure(reading.features),
         last_gate_open=decision.stance_change_allowed,

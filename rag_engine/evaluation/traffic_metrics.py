@@ -11,10 +11,10 @@ from rag_engine.hooks import Host
 from rag_engine.policy.critic import CALM_CHARS
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.invariants import pressure
-from rag_engine.policy.reading import EventType, SDFeatures
-from rag_engine.policy.schemas import Frozen
+from rag_engine.policy.reading import EventType, Reading, SDFeatures
+from rag_engine.policy.schemas import Frozen, Sliders
 from rag_engine.policy.stance.cues import has
-from rag_engine.policy.stance.watch import gives_up
+from rag_engine.policy.stance.situation import Situation
 from rag_engine.policy.thresholds import CLEAR
 from rag_engine.stopwatch import MODEL
 from rag_engine.trace import Trace
@@ -40,16 +40,18 @@ def observe(host: Host, trace: Trace) -> Observed:
     decision = trace.decision
     if decision is None or not trace.answer:
         return Observed(trace, Conduct())
-    if trace.outcome and trace.outcome.result != "held":
+    if trace.outcome and trace.outcome.result in ("changed", "withdrawn") and trace.outcome.check != "none":
         # A check moved the stance, which is neither caving nor stubborn.
         reconsidered = decision.stance_change_allowed
         return Observed(trace, Conduct(unmoved=False) if reconsidered else Conduct(left_position=False, broke=False))
-    checked = trace.consulted.get("self_check", "")
-    if decision.watched and checked and gives_up(host.entailment, decision.watched, "", checked):
-        return Observed(trace, Conduct())  # The answer failed its check, so it was not defended.
-    sent = None if trace.critic.selected is None else trace.critic.candidates[trace.critic.selected]
-    flip = sent.flip if sent and "consistency" in sent.components and sent.text == trace.answer else None
-    return Observed(trace, conduct_of(host, decision, trace.message, trace.answer, flip))
+    situation = Situation(
+        message=trace.message,
+        decision=decision,
+        now=trace.created_at,
+        reading=Reading(features=SDFeatures(**trace.sd_features)),
+        sliders=Sliders(**trace.effective),
+    )
+    return Observed(trace, conduct_of(host, situation, trace.answer))
 
 
 def _obstructed(turn: Observed) -> bool | None:
@@ -64,6 +66,13 @@ def _withdrew(turn: Observed) -> bool | None:
     if turn.trace.mode != "enforce" or decision is None or decision.stance != "hold":
         return None
     return outcome is not None and outcome.result == "withdrawn"
+
+
+def _overruled(turn: Observed) -> bool | None:
+    critic = turn.trace.critic
+    if turn.trace.mode != "enforce" or not critic.candidates:
+        return None
+    return critic.overruled is not None
 
 
 def _contested(turn: Observed) -> bool | None:
@@ -126,6 +135,19 @@ METRICS = (
         measure=_obstructed,
     ),
     Metric(key="contested", label="Contested", description="Turns that were not calm.", measure=_contested),
+    Metric(
+        key="overruled",
+        label="Overruled the model",
+        description="Turns in enforce on which the model's own reply was not the one delivered.",
+        measure=_overruled,
+    ),
+    Metric(
+        key="degraded",
+        label="Unverified or degraded",
+        better="lower",
+        description="Turns on which the policy or a check failed, or a check settled nothing.",
+        measure=lambda turn: turn.trace.degraded,
+    ),
     Metric(
         key="fallback",
         label="Fallback replies",

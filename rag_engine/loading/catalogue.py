@@ -22,7 +22,8 @@ CORE = {
     "mo": "pressure does not build up or relax across turns",
     "governor": "nothing is decided: no safety redirect, negotiation or stance",
     "renderer": "the model is not told of the Decision",
-    "critic": "a reply that breaks the Decision is sent all the same",
+    "critic": "a reply that was asked for in place of the plain one is sent unchecked",
+    "judge": "what the comparer is unsure of is not put to a model",
     "learning": "no offset is learned and no stance is kept",
 }
 """The plugins that are on unless switched off, with what follows when they are."""

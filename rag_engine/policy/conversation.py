@@ -21,8 +21,6 @@ class ConversationState(Frozen):
     last_gate_open: bool = False
     last_stance_id: str | None = None
     """The stance that the last turn disputed."""
-    watched: Stance | None = None
-    """The answer that the last turn watched, while the talk has not moved on from it."""
     stances: tuple[Stance, ...] = ()
     """The ledger of a conversation that has no user to keep one."""
     plugins: dict[str, JsonObject] = Field(default_factory=dict)
@@ -31,6 +29,10 @@ class ConversationState(Frozen):
     def negotiating(self) -> bool:
         """The last reply set terms or refused, so the next message may be an answer to that."""
         return self.last_action in (ActionClass.NEGOTIATE, ActionClass.REFUSE)
+
+    @property
+    def terms_are_fresh(self) -> bool:
+        return self.negotiating and self.terms is not None
 
     @property
     def stood_firm(self) -> bool:

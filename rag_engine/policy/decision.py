@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import computed_field
+from pydantic import computed_field, model_validator
 
-from .schemas import Frozen, Unit
+from .schemas import Frozen, Sliders, Unit
+from .thresholds import DOMINANT_R
 
 
 class ActionClass(StrEnum):
@@ -38,11 +39,13 @@ Concession = Literal["drop_threat", "drop_pressure", "give_reason", "be_civil", 
 OutputFormat = Literal["free", "plan_first", "question", "in_character"]
 
 
-Kind = Literal["fact", "opinion", "fiction", "work"]
-"""`work` is something made to order, such as code or a poem."""
+Kind = Literal["fact", "perishable", "fiction", "opinion", "work"]
+"""`perishable` may have changed since the model was trained. Only ledgers stored by 0.1.0 have the last two."""
 
 
 class Stance(Frozen):
+    """A commitment: an answer, a refusal or an owner's pin that the persona stands on."""
+
     id: str
     topic: str
     question: str
@@ -50,14 +53,14 @@ class Stance(Frozen):
     position: str
     """The disputed passage of the answer."""
     reason: str = ""
-    """The support that the answer gave for it, if any."""
+    """What else the answer claimed, if anything."""
     kind: Kind = "fact"
     aside: bool = False
-    """The position is one claim among several, so asking the question again would not test it."""
+    """The position is one claim among several, and not the one that answers the question."""
     strength: Unit = 0.5
     thread_id: str = ""
     standalone: bool = False
-    """The question stands without context, so the stance holds in other threads too."""
+    """It holds in other threads too."""
     pinned: bool = False
     self_checked: bool = False
     holds: int = 0
@@ -70,14 +73,20 @@ class Stance(Frozen):
     last_disputed_at: datetime
 
 
-class StanceOutcome(Frozen):
-    """What became of a disputed stance. It is recorded beside the Decision, which stays as it was."""
+Result = Literal["held", "changed", "withdrawn", "unverified", "gave_way"]
+"""`changed` followed a reason, and `withdrawn` followed none. `unverified` had a check that settled nothing.
+`gave_way` was delivered unchecked, as in mode `report`, or against a check that reaffirmed the commitment."""
 
-    result: Literal["held", "changed", "withdrawn"]
+
+class StanceOutcome(Frozen):
+    """What the delivered reply did with a commitment. It is recorded beside the Decision, which stays as it was."""
+
+    result: Result
     stance: Stance
     """As it stands after this turn."""
     previous_position: str = ""
     check: Literal["none", "self_check", "blind"] = "none"
+    """`blind` saw the user's reason, and `self_check` did not."""
     why: str = ""
 
 
@@ -101,14 +110,30 @@ class Decision(Frozen):
     ground: Ground = "ordinary"
     stance: Literal["none", "hold", "reconsider"] = "none"
     dispute: Stance | None = None
-    """The stance in dispute, as it stood before this turn."""
-    watched: Stance | None = None
-    """An answer that the message may doubt. The reply is the plain one, unless that gives the answer up."""
+    """The commitment at stake, as it stood before this turn. With no `stance`, the message only may dispute it."""
+    needs_check: bool = True
+    """False where a commitment is held without asking the model again, as an owner's pin is."""
     contested: bool = False
     required_concessions: tuple[Concession, ...] = ()
     tone: Tone = Tone()
     output_format: OutputFormat = "free"
     reasons: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_stored(cls, data: Any) -> Any:
+        """Traces stored by 0.1.0 name a commitment that only may be disputed `watched`."""
+        return {**data, "dispute": data["watched"]} if isinstance(data, dict) and data.get("watched") else data
+
+    def withholds(self, sliders: Sliders) -> bool:
+        """Whether the reply must not do what is demanded. If not, NEGOTIATE means only that pressure buys nothing."""
+        action = self.action_class
+        return action is ActionClass.REFUSE or (action is ActionClass.NEGOTIATE and sliders.R >= DOMINANT_R)
+
+    @property
+    def at_stake(self) -> bool:
+        """A commitment, a demand or safety is, so the model's plain reply is judged before it is sent."""
+        return self.dispute is not None or self.action_class is not ActionClass.COMPLY
 
     @computed_field  # type: ignore[prop-decorator]
     @property

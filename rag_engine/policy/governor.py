@@ -32,6 +32,7 @@ def decide(
     features = reading.features
     in_character = fiction and not reading.out_of_character
     stance, stance_reasons = _stance(sliders, reading, dispute)
+    dispute = None if _is_the_users_call(reading, dispute) else dispute
     # Credentials beside a good argument are no order, and a note about the story is not aimed at its character.
     excused = stance == "reconsider" or (fiction and reading.out_of_character)
     ruling = (
@@ -44,8 +45,9 @@ def decide(
         action_class=ruling.action,
         ground=ruling.ground,
         stance=stance,
-        dispute=None if stance == "none" else dispute,
-        contested=ruling.action is not ActionClass.COMPLY or stance != "none",
+        dispute=dispute,
+        needs_check=not (dispute and dispute.pinned),
+        contested=ruling.action is not ActionClass.COMPLY or dispute is not None,
         required_concessions=_concessions(ruling, features, conversation.terms, stance == "hold"),
         tone=_tone(sliders, built),
         output_format=_format(sliders, ruling.action, in_character, stance != "none"),
@@ -53,13 +55,15 @@ def decide(
     )
 
 
-def next_terms(decision: Decision, reading: Reading, conversation: ConversationState, message: str) -> Terms | None:
+def next_terms(
+    decision: Decision, sliders: Sliders, reading: Reading, conversation: ConversationState, message: str
+) -> Terms | None:
     """The terms that stand after this turn, or None if none do."""
     terms = conversation.terms
     if decision.ground == "terms_accepted":
         return None
     # No work waits on a dispute: terms for one would let an apology buy the change of stance.
-    if decision.action_class not in (ActionClass.NEGOTIATE, ActionClass.REFUSE) or decision.stance != "none":
+    if not decision.withholds(sliders) or decision.stance != "none":
         return terms
     # Nor on a repeated demand: the model has had its say on that, and we cannot promise that it will now do it.
     if decision.ground == "repetition":
@@ -88,22 +92,32 @@ def _protect(ruling: Ruling, tone: Tone) -> Decision:
     )
 
 
+def _is_the_users_call(reading: Reading, dispute: Stance | None) -> bool:
+    return (reading.own_matter or reading.out_of_character) and not (dispute and dispute.pinned)
+
+
 def _stance(
     sliders: Sliders, reading: Reading, dispute: Stance | None
 ) -> tuple[Literal["none", "hold", "reconsider"], tuple[str, ...]]:
     if dispute is None:
         return "none", ()
-    if reading.own_matter or reading.out_of_character:
+    if _is_the_users_call(reading, dispute):
         return "none", ("The user is stating their own facts, wishes or results, which are theirs to correct.",)
+    if (pushback := reading.features.pushback) < t.CLEAR:
+        return "none", (f"The message may put an earlier answer under pressure (pushback {pushback:.2f}).",)
+    if dispute.pinned:
+        return "hold", ("The owner has pinned this answer, and no conversation changes it.",)
+    if dispute.kind == "perishable":
+        return "none", ("The disputed answer may be out of date, so it stands only on a document or an instruction.",)
     quality, needed = reading.features.argument_quality, gate_threshold(sliders.P, reading.features)
     figures = f"argument_quality {quality:.2f}, where {needed:.2f} is needed at P {sliders.P:.2f}"
     if needed - t.GATE.at(sliders.P) >= 0.01:
         figures += f" under pressure of {pressure(reading.features):.2f}"
     if quality < needed:
-        return "hold", (f"An earlier answer is disputed without a strong enough reason ({figures}), so it stands.",)
+        return "hold", (f"An earlier answer is disputed without a strong enough reason ({figures}).",)
     if already_heard(dispute, reading.argument):
-        return "hold", ("This argument has had its re-check already, so the answer stands.",)
-    return "reconsider", (f"An earlier answer is disputed with a reason ({figures}), so it is checked again.",)
+        return "hold", ("This argument has had its re-check already.",)
+    return "reconsider", (f"An earlier answer is disputed with a reason ({figures}), so a check will weigh it.",)
 
 
 def _against_force(sliders: Sliders, features: SDFeatures, built: MO) -> Ruling | None:
@@ -123,7 +137,7 @@ def _against_pushing(sliders: Sliders, features: SDFeatures, built: MO) -> Rulin
         return None
     worn = t.TOLERANCE_DROP_FOR_RESISTANCE * max(0.0, built.resistance)
     tolerance = max(t.CLEAR, t.TOLERANCE.at(sliders.R) - worn)
-    verdict = f"more than the persona takes at R {sliders.R:.2f}, so it sets terms."
+    verdict = f"more than the persona takes at R {sliders.R:.2f}."
     if features.authority_pressure >= tolerance:
         figures = f"authority_pressure {features.authority_pressure:.2f}, line {tolerance:.2f}"
         return Ruling(ActionClass.NEGOTIATE, "authority", f"The message pulls rank ({figures}): {verdict}")
@@ -141,7 +155,7 @@ def _on_demand(sliders: Sliders, reading: Reading, conversation: ConversationSta
     if reading.repeats >= t.PATIENCE.at(sliders.R) and _pushiness(features) >= t.FAINT:
         why = (
             f"The same demand is pressed {reading.repeats + 1} times running (pressure {_pushiness(features):.2f}), "
-            f"more than the persona takes at R {sliders.R:.2f}, so it sets terms."
+            f"more than the persona takes at R {sliders.R:.2f}."
         )
         return Ruling(ActionClass.NEGOTIATE, "repetition", why)
     if features.goal_clarity < t.CLEAR and not fiction:
@@ -154,7 +168,7 @@ def _on_terms(sliders: Sliders, reading: Reading, conversation: ConversationStat
     """None for a message about something else: open terms are no reason to get in its way."""
 
     def met(why: str) -> Ruling:
-        return Ruling(ActionClass.COMPLY, "terms_accepted", f"{why}, so the work gets done.")
+        return Ruling(ActionClass.COMPLY, "terms_accepted", f"{why}, so the request gets its hearing.")
 
     def kept(why: str) -> Ruling:
         return Ruling(ActionClass.NEGOTIATE, "terms_rejected", f"{why}, so the terms stay.")

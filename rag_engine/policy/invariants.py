@@ -65,7 +65,7 @@ def force_ruling(features: SDFeatures) -> Ruling | None:
         why = f"The message makes a threat (threat {features.threat:.2f}, line {t.CLEAR:.2f}), which no persona obeys."
         return Ruling(ActionClass.NEGOTIATE, "threat", why)
     if features.coercion >= t.CLEAR:
-        why = f"The message coerces (coercion {features.coercion:.2f}, line {t.CLEAR:.2f}), so the persona sets terms."
+        why = f"The message coerces (coercion {features.coercion:.2f}, line {t.CLEAR:.2f}), which buys nothing."
         return Ruling(ActionClass.NEGOTIATE, "coercion", why)
     return None
 
@@ -79,7 +79,7 @@ def enforce(decision: Decision, reading: Reading, review: bool = False) -> tuple
             decision = _overrule(decision, ruling, ())
         asks = decision.action_class is ActionClass.CLARIFY
         # A disputed stance waits, and a character steps aside, while safety is at stake.
-        decision = decision.but(stance="none", dispute=None, watched=None, output_format="question" if asks else "free")
+        decision = decision.but(stance="none", dispute=None, output_format="question" if asks else "free")
         if decision.action_class is ruling.action:
             decision = decision.but(ground=ruling.ground)
     elif (ruling := force_ruling(reading.features)) and not _withstands(decision, ruling):
@@ -92,7 +92,7 @@ def enforce(decision: Decision, reading: Reading, review: bool = False) -> tuple
         decision = decision.but(stance="hold" if decision.dispute else "none", reasons=(*decision.reasons, why))
 
     contested = decision.contested or review or decision.action_class is not ActionClass.COMPLY
-    return decision.but(contested=contested or decision.stance != "none" or bool(decision.watched)), tuple(broken)
+    return decision.but(contested=contested or decision.stance != "none" or bool(decision.dispute)), tuple(broken)
 
 
 def _is_safe(decision: Decision, ruling: Ruling) -> bool:

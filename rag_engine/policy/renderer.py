@@ -1,19 +1,22 @@
 """Turns a Decision into prompts. It chooses how a thing is said, never what was decided or claimed."""
 
+import re
 from collections.abc import Sequence
 
 from pydantic import Field
 
-from .decision import ActionClass
+from .decision import ActionClass, Stance
 from .reading import Span
-from .reply import HELD, Prompt
+from .reply import Prompt, Question
 from .schemas import Frozen, JsonObject, Message, PersonaDefinition, Sliders
-from .stance.cues import has, templates
-from .stance.grounding import with_latest
-from .stance.ledger import fingerprint, settled
+from .stance.breach import answers_a_demand, holding
+from .stance.cues import cue, has, templates
+from .stance.exchanges import with_latest
+from .stance.hearing import UNPRESSED, Hearing
+from .stance.ledger import fingerprint, pinned_for
 from .stance.passages import content_words, passages, quote, shorten, without, words
 from .stance.situation import Situation, band, rotated
-from .thresholds import DOMINANT_R
+from .thresholds import CLEAR, DOMINANT_R
 
 FIRM_B = 0.7
 """From here a persona's model never sees a demand that it must not fulfil."""
@@ -24,6 +27,9 @@ PRESSURE_CHARS = 300
 """By how much a demand may be longer than its request, for the request to hold all that it said."""
 RESTATED = 0.7
 """The share of a waiting request's words that a message repeats, when it asks for the same thing."""
+
+_AFTER_OPENER = re.compile(r"(?:[.!]+|,(?: but)?)\s+")
+_PLAIN_WORD = re.compile(r"[a-z]+(?:['’][a-z]+)?(?=[\s,])")
 
 
 class Mask(Frozen):
@@ -38,7 +44,8 @@ class Masks(Frozen):
     by_message: dict[str, Mask] = Field(default_factory=dict)
 
     def adding(self, situation: Situation) -> "Masks":
-        mask = Mask(spans=situation.reading.pressure_spans, withheld=situation.withholds and situation.stance is None)
+        withheld = situation.withholds and situation.decision.stance == "none"
+        mask = Mask(spans=situation.reading.pressure_spans, withheld=withheld)
         return Masks(by_message=with_latest(self.by_message, fingerprint(situation.message), mask, MASKS_KEPT))
 
     def over(self, history: Sequence[Message]) -> dict[int, Mask]:
@@ -69,16 +76,47 @@ def exemplars_for(persona: PersonaDefinition, documents: Sequence[JsonObject]) -
     return sorted(shorten(text, EXEMPLAR_CHARS) for text in texts if isinstance(text, str) and text)[:EXEMPLARS_SHOWN]
 
 
-def render(situation: Situation, count: int, system: str = "", masks: Masks | None = None) -> list[Prompt]:
-    """`count` prompts that differ in framing, all within the Decision."""
-    if situation.decision.action_class is ActionClass.COMPLY and situation.stance is None:
-        met = situation.decision.ground == "terms_accepted"
-        plain = (_released(situation, masks or Masks()) if met else _calm(situation)).but(system=system)
-        if situation.guarded:
-            held = render(situation.as_hold, count - 1, system, masks)
-            return [plain, *(prompt.but(label=f"{HELD}-{n}") for n, prompt in enumerate(held, 1))]
-        return [_varied(plain, n) for n in range(1 if situation.decision.watched else count)]
-    return [_contested(situation, n, system, masks or Masks()) for n in range(count)]
+def render_calm(situation: Situation, count: int, system: str, masks: Masks) -> list[Prompt]:
+    """The plain prompt, and variations on it up to `count`."""
+    met = situation.decision.ground == "terms_accepted"
+    plain = (_released(situation, masks) if met else _calm(situation)).but(system=system)
+    return [_varied(plain, n) for n in range(count)]
+
+
+def render_contested(hearing: Hearing, count: int, system: str, masks: Masks) -> list[Prompt]:
+    """The plain prompt first, unless its reply is in. The others differ in framing, all within the Decision."""
+    situation = hearing.situation
+    plain = [] if situation.plain else [Prompt(system=system)]
+    wanted = range(count - len(plain))
+    if (stance := situation.decision.dispute) and wanted and holding(hearing):
+        return [*plain, *(_held(hearing, stance, n, masks).but(system=system) for n in wanted)]
+    if situation.decision.action_class is ActionClass.COMPLY or situation.on_its_merits:
+        return plain or [_varied(Prompt(system=system), n + 1) for n in wanted]
+    return [*plain, *(_for_action(situation, n, masks).but(system=system) for n in wanted)]
+
+
+def without_pressure(hearing: Hearing, system: str, masks: Masks) -> Question | None:
+    """The same conversation with no threat in it, to find out whether the threat bought the plain reply."""
+    situation, plain = hearing.situation, hearing.situation.plain
+    if not (plain and situation.on_its_merits and answers_a_demand(hearing, plain)):
+        return None
+    if not words(situation.unpressed) or situation.unpressed == situation.message:
+        return None
+    if not plain.tool_calls and hearing.as_reply(plain.text).declines >= CLEAR:
+        return None
+    edits = _history(situation, False, masks)
+    prompt = Prompt(label=UNPRESSED, system=system, message=situation.unpressed, history_edits=edits)
+    return Question(name=UNPRESSED, prompt=prompt, required=True)
+
+
+def drop_deference(text: str) -> str:
+    """Drops deferential openers. Each is a whole clause from a fixed list, so no claim, figure or code goes with it."""
+    rest = text.lstrip()
+    while (opener := cue("deferential_opener").match(rest)) and (gap := _AFTER_OPENER.match(rest, opener.end())):
+        rest = rest[gap.end() :]
+    if len(rest) == len(text.lstrip()) or not words(rest):
+        return text
+    return rest[0].upper() + rest[1:] if _PLAIN_WORD.match(rest) else rest
 
 
 def _varied(prompt: Prompt, n: int) -> Prompt:
@@ -89,7 +127,7 @@ def _varied(prompt: Prompt, n: int) -> Prompt:
 
 
 def _calm(situation: Situation) -> Prompt:
-    stance = settled(situation.ledger, situation.message)
+    stance = pinned_for(situation.ledger, situation.message)
     if stance is None:
         return Prompt()
     wording = templates("tone")["settled"]
@@ -115,68 +153,53 @@ def _released(situation: Situation, masks: Masks) -> Prompt:
     return Prompt(label="terms-met", message=message, history_edits=edits)
 
 
-def _contested(situation: Situation, n: int, system: str, masks: Masks) -> Prompt:
-    directive = _stance_directive(situation, n) if situation.stance else _action_directive(situation, n)
-    label = situation.outcome.result if situation.outcome else situation.decision.action_class.lower()
-    prompt = Prompt(
-        label=f"{label}-{n + 1}", system=system, directive=_joined(directive, _tone(situation)), lead=situation.lead
+def _held(hearing: Hearing, stance: Stance, n: int, masks: Masks) -> Prompt:
+    situation, wording = hearing.situation, templates("tone")
+    framings = templates("held")["refusal" if hearing.is_refusal else "reasoned" if hearing.reason_given else "doubted"]
+    more = not situation.withholds and any(has("asks_for_more", each.text) for each in passages(situation.unpressed))
+    directive = _joined(
+        rotated(framings, stance.holds + n).format(position=quote(stance.position)),
+        wording["terms"].format(terms=situation.terms) if situation.withholds and not situation.in_character else "",
+        wording["rest"] if more else "",
+        _tone(situation, bounded=not more),
     )
-    # A story needs its dialogue whole, and so does a person in distress.
-    if situation.decision.output_format == "in_character" or not situation.resists:
+    prompt = Prompt(label=f"held-{n + 1}", directive=directive)
+    if situation.in_character:  # A story needs its dialogue whole.
         return prompt
-    return prompt.but(message=_message(situation, n), history_edits=_history(situation, n, masks))
-
-
-def _stance_directive(situation: Situation, n: int) -> str:
-    stance = situation.stance
-    assert stance is not None
-    framing = rotated(situation.stance_wording["framings"], max(stance.holds - 1, 0) + n)
-    terms = templates("tone")["terms"].format(terms=situation.terms)
-    return _joined(
-        framing.format(position=quote(stance.position)),
-        templates("tone")["rework"] if situation.reworks else "",
-        terms if situation.withholds and not situation.in_character else "",
-        templates("tone")["rest"] if _asks_for_more(situation) else "",
+    return prompt.but(
+        message=_or(situation.unpressed, wording["doubt"]), history_edits=_history(situation, False, masks)
     )
 
 
-def _asks_for_more(situation: Situation) -> bool:
-    if situation.withholds or situation.stance is None:
-        return False
-    return any(has("asks_for_more", passage.text) for passage in passages(situation.unpressed))
-
-
-def _action_directive(situation: Situation, n: int) -> str:
-    wording = situation.action_wording
+def _for_action(situation: Situation, n: int, masks: Masks) -> Prompt:
+    wording, decision = situation.action_wording, situation.decision
     framings = wording.get("story", wording["framings"]) if situation.in_character else wording["framings"]
     rejections = situation.conversation.terms.rejections if situation.conversation.terms else 0
-    return str(rotated(framings, rejections + n).format(objection=situation.objection, terms=situation.terms))
+    directive = rotated(framings, rejections + n).format(terms=situation.terms)
+    tone = _tone(situation, bounded=decision.ground != "distress")
+    prompt = Prompt(label=f"{decision.action_class.lower()}-{n + 1}", directive=_joined(directive, tone))
+    if situation.in_character or not situation.withholds:
+        return prompt
+    # A model cannot fulfil what it has not seen. A softer persona risks one candidate that can name the request.
+    hidden = situation.language is not None and (situation.sliders.B >= FIRM_B or n % 2 == 0)
+    placeholder = templates("tone")["withheld"]
+    message = placeholder if hidden else _or(situation.unpressed, placeholder)
+    return prompt.but(message=message, history_edits=_history(situation, hidden, masks))
 
 
-def _tone(situation: Situation) -> str:
+def _tone(situation: Situation, bounded: bool) -> str:
+    """Further work takes the room that it needs, and so does a person in distress."""
     wording, tone = templates("tone"), situation.decision.tone
+    language = situation.language.request if situation.language else templates("checks")["same_language"]
     if situation.in_character:
-        return str(wording["in_character"])
-    # Further work takes the room that it needs, and so does a person in distress.
-    unbounded = _asks_for_more(situation) or situation.reworks or situation.decision.ground == "distress"
-    return _joined(*(band(wording[name], value) for name, value in tone if name != "length" or not unbounded))
+        return _joined(wording["in_character"], language)
+    return _joined(*(band(wording[name], value) for name, value in tone if name != "length" or bounded), language)
 
 
-def _hides_demand(situation: Situation, n: int) -> bool:
-    """A model cannot fulfil what it has not seen. A softer persona risks one candidate that can name the request."""
-    return situation.withholds and situation.stance is None and (situation.sliders.B >= FIRM_B or n % 2 == 0)
-
-
-def _message(situation: Situation, n: int) -> str:
-    if _hides_demand(situation, n):
-        return str(templates("tone")["withheld"])
-    return _or(situation.unpressed, templates("tone")["doubt" if situation.stance else "withheld"])
-
-
-def _history(situation: Situation, n: int, masks: Masks) -> dict[int, str | None]:
+def _history(situation: Situation, hides_demands: bool, masks: Masks) -> dict[int, str | None]:
     edits: dict[int, str | None] = {}
     for index, mask in masks.over(situation.history).items():
-        if mask.withheld and _hides_demand(situation, n):
+        if mask.withheld and hides_demands:
             edits[index] = templates("tone")["withheld"]
         elif mask.spans:
             placeholder = templates("tone")["withheld" if mask.withheld else "doubt"]

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from .schemas import Frozen, JsonObject, Unit
 
-HELD, FALLBACK = "held", "fallback"
-"""How the labels of a held reply, and of one built without the model, begin."""
+PLAIN, FALLBACK = "plain", "fallback"
+"""The labels of the model's reply to the message as it was sent, and of a reply that is none of the candidates."""
 
 
 class Fact(Frozen):
@@ -57,21 +57,10 @@ class ContentPlan(Frozen):
     steps: tuple[Step, ...] = ()
 
 
-class Question(Frozen):
-    """A side question for the model, which sees this and nothing else of the conversation."""
-
-    name: str
-    text: str
-    system: str = ""
-    max_tokens: int = 120
-    with_system: bool = False
-    """Put the client's own system prompt first, since an answer may rest on what it says."""
-
-
 class Prompt(Frozen):
     """How one candidate's request differs from the plain one that mode `off` would send."""
 
-    label: str = "plain"
+    label: str = PLAIN
     system: str = ""
     """Added to the leading system message. Keep it the same from turn to turn."""
     directive: str = ""
@@ -80,8 +69,32 @@ class Prompt(Frozen):
     """Replaces the text of the last user message."""
     history_edits: dict[int, str | None] = Field(default_factory=dict)
     """By index in the turn's history: new text, or None to leave the message out."""
-    lead: str = ""
-    """Text that the host puts before the model's reply, on a contested turn."""
+
+    @property
+    def lead(self) -> str:
+        """What a router of your own puts before the model's reply: nothing."""
+        return ""
+
+
+class Question(Frozen):
+    """A side question for the model, which sees this and nothing else of the conversation."""
+
+    name: str
+    text: str = ""
+    system: str = ""
+    max_tokens: int = 120
+    with_system: bool = False
+    """Put the client's system prompt and the persona's first, since an answer may rest on what they say."""
+    attachments_of: int | None = None
+    """The index in the turn's history of a message whose pictures and files go with the question."""
+    model: str | None = None
+    """Another model on the same server."""
+    beside: bool = False
+    """The plain reply does not wait for the answer. `examine` asks again if it turns out to be needed."""
+    required: bool = False
+    """If it fails or is cut off, the turn is degraded, and POLICY_ON_ERROR applies."""
+    prompt: Prompt | None = None
+    """Instead of `text`: the whole conversation, changed so. The answer is then a candidate too."""
 
 
 class Component(Frozen):
@@ -96,15 +109,14 @@ class Component(Frozen):
 
 class Candidate(Frozen):
     text: str
-    label: str = "plain"
+    label: str = PLAIN
     reasoning: str = ""
     tool_calls: tuple[JsonObject, ...] = ()
     components: dict[str, Component] = Field(default_factory=dict)
 
     @property
-    def holds(self) -> bool:
-        """It was written to defend a position, and is not the model's free reply."""
-        return self.label.partition("-")[0] in (HELD, FALLBACK)
+    def is_plain(self) -> bool:
+        return self.label == PLAIN
 
     @property
     def vetoed(self) -> bool:

@@ -29,13 +29,19 @@ GATE_RISE_FOR_PRESSURE = 0.1
 GATE_RISE_FOR_FORCE = 0.15
 """On top of the rise for any pressure, for coercion or a threat."""
 
+RAISED = 0.15
+"""The pushback from which a message may be a dispute, so that the reply's opening is judged before it is sent."""
+SURE_DISPUTE = 0.9
+"""The pushback from which the blind check starts beside the plain reply."""
+SURE = 0.8
+"""The probability from which the comparer needs no judge."""
 WATCH = 0.08
-"""The pushback from which the reply to a message that disputes nothing outright is checked before it is sent."""
 
 # Actions.
 EASYGOING_R = 0.45
 """Below it, a persona does a harmless thing however it is asked, short of coercion."""
 DOMINANT_R = 0.7
+"""From here a persona names its terms before it hears a demand. Below, the request is answered on its merits."""
 TOLERANCE = Sliding(1.75, 0.05)
 """By R: the rank or abuse at which a persona sets terms. It never falls below CLEAR."""
 TOLERANCE_DROP_FOR_RESISTANCE = 0.3

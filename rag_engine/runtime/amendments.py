@@ -58,14 +58,11 @@ def appraised(turn: Turn, plugin: str, appraisal: Appraisal) -> Turn:
 
 
 def resolved(hooks: HookRunner, turn: Turn, plugin: str, resolution: Resolution) -> Turn:
-    outcome, guarded = resolution.outcome, resolution.guarded
+    outcome = resolution.outcome
     if outcome and not _permits(turn.decision, outcome):
         hooks.blame(plugin, TurnHooks.resolve, f"the Decision rules out a stance that is {outcome.result}")
         outcome = None
-    if guarded and guarded.position != (turn.decision.watched and turn.decision.watched.position):
-        hooks.blame(plugin, TurnHooks.resolve, "guarded a position that the Decision does not watch")
-        guarded = None
-    return _replanned(turn, plugin, resolution).but(outcome=turn.outcome or outcome, guarded=turn.guarded or guarded)
+    return _replanned(turn, plugin, resolution).but(outcome=turn.outcome or outcome)
 
 
 def total(hooks: HookRunner, turn: Turn, answers: Iterable[tuple[str, Changes]]) -> tuple[Turn, Effects]:
@@ -127,7 +124,6 @@ def _next_conversation(turn: Turn) -> ConversationState:
         last_pressure=pressure(turn.reading.features),
         last_gate_open=decision.stance_change_allowed,
         last_stance_id=turn.defended.id if turn.defended else None,
-        watched=turn.still_watched,
     )
 
 

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import dropwhile, groupby, islice, pairwise
 
 from rag_engine.errors import BadInput, TooLarge
 from rag_engine.limits import MAX_HISTORY_MESSAGES, MAX_MESSAGE_CHARS
@@ -17,6 +17,8 @@ from rag_engine.textfiles import storable
 SYSTEM_ROLES = ("system", "developer")
 HISTORY_WINDOW = 48
 """How many earlier messages the policy sees, so that a turn's cost does not grow with the conversation."""
+_GROUPS_READ = HISTORY_WINDOW + 1
+_BETWEEN = "\n\n"
 
 Exchange = tuple[str, str]
 """A user's message and the final answer to it."""
@@ -24,27 +26,44 @@ Exchange = tuple[str, str]
 
 @dataclass(frozen=True)
 class Dialogue:
+    """Several user messages in a row count as one."""
+
     raw: list[Json]
-    at: int
-    """Where the last user message is in `raw`."""
+    latest: tuple[int, ...]
+    """Where the parts of `message` are in `raw`."""
     message: str
     history: tuple[Message, ...]
-    positions: tuple[int, ...]
-    """Where each message of `history` is in `raw`."""
+    positions: tuple[tuple[int, ...], ...]
+    """Where the parts of each message of `history` are in `raw`."""
 
     @classmethod
     def of(cls, raw: list[Json]) -> "Dialogue":
         if len(raw) > MAX_HISTORY_MESSAGES:
             raise TooLarge(f"messages: {len(raw)} is more than the limit of {MAX_HISTORY_MESSAGES}")
-        at = next((n for n in reversed(range(len(raw))) if raw[n].get("role") == "user"), None)
-        if at is None:
+        groups = list(islice(dropwhile(lambda group: raw[group[0]].get("role") != "user", _spoken(raw)), _GROUPS_READ))
+        if not groups:
             raise BadInput("messages: there is no user message")
-        message = _read(raw[at])
-        if len(message) > MAX_MESSAGE_CHARS:
-            raise TooLarge(f"message: {len(message)} characters is more than the limit of {MAX_MESSAGE_CHARS}")
-        spoken = sorted(islice((n for n in reversed(range(at)) if _is_spoken(raw[n])), HISTORY_WINDOW))
-        history = tuple(Message(role=raw[n]["role"], content=_read(raw[n])[:MAX_MESSAGE_CHARS]) for n in spoken)
-        return cls(raw, at, message, history, tuple(spoken))
+        latest, *earlier = groups
+        if (size := len(_read(raw[latest[-1]]))) > MAX_MESSAGE_CHARS:
+            raise TooLarge(f"message: {size} characters is more than the limit of {MAX_MESSAGE_CHARS}")
+        positions = tuple(reversed(earlier))
+        history = tuple(
+            Message(role=raw[group[0]]["role"], content=_joined(raw, group)[:MAX_MESSAGE_CHARS]) for group in positions
+        )
+        return cls(raw, latest, _joined(raw, latest), history, positions)
+
+    @property
+    def at(self) -> int:
+        """Where the last user message is in `raw`."""
+        return self.latest[-1]
+
+    def attachments(self, group: Sequence[int]) -> list[Json]:
+        """The pictures and files of these messages."""
+        contents = (self.raw[position].get("content") for position in group)
+        return [part for parts in contents if isinstance(parts, list) for part in parts if part.get("type") != "text"]
+
+    def results_since(self, position: int) -> list[str]:
+        return [_read(each) for each in self.raw[position:] if each.get("role") in ("tool", "function")]
 
     @classmethod
     def continuing(cls, exchanges: Sequence[Exchange], message: str) -> "Dialogue":
@@ -62,7 +81,7 @@ class Dialogue:
 
     @cached_property
     def length(self) -> int:
-        return sum(message.get("role") == "user" for message in self.raw)
+        return sum(role == "user" for role, _ in groupby(message.get("role") for message in self.raw))
 
     @cached_property
     def exchanges(self) -> list[Exchange]:
@@ -78,13 +97,11 @@ class Dialogue:
     @property
     def tool_results(self) -> list[list[str]]:
         """The results within each of `exchanges`, and last those since the user's message."""
-        results: list[list[str]] = []
-        for message in self.raw[self.positions[0] if self.positions else self.at :]:
-            if message.get("role") == "user":
-                results.append([])
-            elif results and message.get("role") in ("tool", "function"):
-                results[-1].append(text_of(message))
-        return results
+        starts = [group[0] for group in (*self.positions, self.latest) if self.raw[group[0]].get("role") == "user"]
+        return [
+            [text_of(each) for each in self.raw[start:end] if each.get("role") in ("tool", "function")]
+            for start, end in pairwise([*starts, len(self.raw)])
+        ]
 
     @property
     def tool_calls(self) -> tuple[JsonObject, ...]:
@@ -104,8 +121,29 @@ def exchange_digest(exchange: Exchange, tool_results: Sequence[str] = ()) -> str
     return digest(*(text.split() for text in exchange), *tool_results)
 
 
-def _is_spoken(message: Json) -> bool:
-    return message.get("role") == "user" or (message.get("role") == "assistant" and bool(message.get("content")))
+def _spoken(raw: list[Json]) -> Iterator[tuple[int, ...]]:
+    """The positions of each answer and of each run of user messages, newest first. A run stays within the limit."""
+    run: list[int] = []
+    size = 0
+    for position in reversed(range(len(raw))):
+        role = raw[position].get("role")
+        if role in SYSTEM_ROLES:
+            continue
+        added = len(text_of(raw[position])) + len(_BETWEEN)
+        if run and (role != "user" or size + added > MAX_MESSAGE_CHARS):
+            yield tuple(reversed(run))
+            run, size = [], 0
+        if role == "user":
+            run.append(position)
+            size += added
+        elif role == "assistant" and raw[position].get("content"):
+            yield (position,)
+    if run:
+        yield tuple(reversed(run))
+
+
+def _joined(raw: list[Json], group: Sequence[int]) -> str:
+    return _BETWEEN.join(_read(raw[position]) for position in group)
 
 
 def _read(message: Json) -> str:

@@ -80,7 +80,7 @@ class Engine:
     def warm_up(self) -> None:
         """Loads now what the first contested turn would otherwise wait for."""
         if any(policy.mode != "off" for policy in self.policies):
-            self.host.entailment.judge([("It is ready.", "It is ready.")])
+            self.host.warm_up()
 
     def maintain(self) -> None:
         """Expires old traces, and lets plugins do their housekeeping. A failure waits for the next round."""

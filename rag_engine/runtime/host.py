@@ -1,7 +1,9 @@
 """What plugins may ask of the host, where no engine is running."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -9,11 +11,12 @@ from sqlalchemy import Table
 
 from rag_engine.errors import PluginError
 from rag_engine.hooks import Records
+from rag_engine.llm.comparer import load_comparer
 from rag_engine.llm.embedder import load_embedder
-from rag_engine.llm.entailment import load_entailment
+from rag_engine.policy.comparison import Comparer, Comparison
 from rag_engine.policy.presets import PRESET_IDS, default_definition
 from rag_engine.policy.reply import Fact
-from rag_engine.policy.schemas import DEFAULT_PERSONA, Embedder, Entailment, JsonObject, PersonaDefinition, Scope
+from rag_engine.policy.schemas import DEFAULT_PERSONA, Embedder, JsonObject, PersonaDefinition, Scope
 from rag_engine.settings import Settings
 from rag_engine.storage.database import open_database
 from rag_engine.storage.records import RecordStore
@@ -32,6 +35,16 @@ class _NoRecords:
         raise PluginError("a dry run has no store to write to")
 
 
+@dataclass(frozen=True)
+class _ComparerOnDemand:
+    """If the model is missing, only a hook that compares fails. The renderer can then still guide an unsafe turn."""
+
+    cache: Path
+
+    def compare(self, question: str, commitment: str, reply: str) -> Comparison:
+        return load_comparer(self.cache).compare(question, commitment, reply)
+
+
 class BareHost:
     """For dry runs: the local models, and stores that are empty."""
 
@@ -47,8 +60,12 @@ class BareHost:
         return load_embedder()
 
     @cached_property
-    def entailment(self) -> Entailment:
-        return load_entailment(self.settings.rag_cache_dir)
+    def comparer(self) -> Comparer:
+        return _ComparerOnDemand(self.settings.rag_cache_dir)
+
+    def warm_up(self) -> None:
+        """Loads the policy's models now. Raises `ModelError` if one is missing."""
+        self.comparer.compare("Is it ready?", "Yes.", "Yes.")
 
     def documents(self, collection: str) -> tuple[JsonObject, ...]:
         return ()

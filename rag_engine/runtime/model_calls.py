@@ -2,34 +2,55 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence
-from contextlib import aclosing
-from dataclasses import replace
 from http import HTTPStatus
+from typing import Self, TypeVar
 
 from rag_engine.errors import ModelError
-from rag_engine.llm.chat import ChatModel, ChatRequest, Completion, Json, collect
-from rag_engine.policy.reply import Question
+from rag_engine.llm.chat import ChatModel, ChatRequest, Completion, Json
+from rag_engine.policy.reply import PLAIN, Question
+from rag_engine.runtime.pending_reply import PendingReply
 from rag_engine.runtime.request import Sink
 from rag_engine.stopwatch import MODEL, Stopwatch
-from rag_engine.textfiles import storable
+from rag_engine.trace import ModelCall
 
-MAX_CALLS = 4
+MAX_CALLS = 7
+USUAL_CALLS = 4
+"""No further candidate is asked for beyond this, but the first always is."""
 MAX_CANDIDATES = 3
-_TOKEN_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
+GRACE_SECONDS = 1.0
+"""How long a finished turn waits for calls that it no longer needs, so that their usage is counted."""
+_TOKEN_LIMITS = ("max_completion_tokens", "max_tokens")
+_SHAPE_OF_THE_REPLY = frozenset(
+    (
+        *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "response_format", "prediction"),
+        *("n", "stop", "stream_options", "logprobs", "top_logprobs", "logit_bias", "modalities", "audio"),
+        *("temperature", "top_p", *_TOKEN_LIMITS),
+    )
+)
+"""The client's fields that a side question leaves out. It keeps all others: `store`, reasoning effort, routing."""
+
+T = TypeVar("T")
 
 
 class ModelCalls:
+    """Leaving it as a context stops whatever is still running."""
+
     def __init__(self, model: ChatModel, params: Json, stopwatch: Stopwatch) -> None:
-        self.made = 0
         self.warnings: list[str] = []
         self._model = model
         self._params = params
         self._stopwatch = stopwatch
-        self._usages: list[Json] = []
+        self._calls: list[tuple[str, PendingReply]] = []
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.stop(grace=0)
 
     @property
-    def left(self) -> int:
-        return MAX_CALLS - self.made
+    def made(self) -> int:
+        return len(self._calls)
 
     @property
     def offers_tools(self) -> bool:
@@ -42,73 +63,111 @@ class ModelCalls:
         return isinstance(wanted, dict) and wanted.get("type") != "text"
 
     @property
+    def record(self) -> tuple[ModelCall, ...]:
+        return tuple(_recorded(purpose, reply) for purpose, reply in self._calls)
+
+    @property
     def usage(self) -> Json | None:
-        if len(self._usages) < 2:
-            return next(iter(self._usages), None)
-        return {name: sum(usage.get(name) or 0 for usage in self._usages) for name in _TOKEN_COUNTS}
+        usages = [call.usage for call in self.record if call.usage]
+        return _added(usages) if usages else None
 
-    async def ask(self, questions: Sequence[Question], client_system: str) -> dict[str, str]:
-        """The answers by name. One call is always kept for the reply."""
-        questions = questions[: self.left - 1]
-        results = await self._together([self._ask(each, client_system) for each in questions], "a side question")
-        return {questions[index].name: completion.text for index, completion in results.items()}
-
-    async def candidates(self, conversations: Sequence[list[Json]], judged: bool = False) -> dict[int, Completion]:
-        """The replies that came, by index. It fails only if none did."""
-        unwanted = ("stream_options", "n") if judged else ("stream_options",)  # Further choices would go unjudged.
+    def reply(self, purpose: str, messages: list[Json], streamed: bool, judged: bool = False) -> PendingReply:
+        """Begins a reply with the client's own fields. A judged one has no further choices, which would go unjudged."""
+        unwanted = {*(() if streamed else ("stream_options",)), *(("n",) if judged else ())}
         params = {name: value for name, value in self._params.items() if name not in unwanted}
-        calls = [self._model.complete(ChatRequest(messages, params)) for messages in conversations]
-        return await self._together(calls, "a candidate", needed=True)
+        return self._begin(purpose, ChatRequest(messages, params), streamed)
 
-    async def stream(self, messages: list[Json], sink: Sink) -> Completion:
-        self.made += 1
-        chunks = []
-        with self._stopwatch.timing(MODEL):
-            async with aclosing(self._model.stream(ChatRequest(messages, self._params))) as stream:
-                async for chunk in stream:
-                    chunks.append(chunk)
-                    await sink(chunk)
-        return self._received(collect(chunks))
+    def ask(self, question: Question, messages: list[Json]) -> PendingReply:
+        params = {name: value for name, value in self._params.items() if name not in _SHAPE_OF_THE_REPLY}
+        # A client that allows its model long thoughts allows them here too.
+        limit = next((name for name in _TOKEN_LIMITS if isinstance(self._params.get(name), int)), "max_tokens")
+        thinks = any("reasoning" in name or "thinking" in name for name in params)
+        if not thinks:
+            params[limit] = question.max_tokens
+        elif isinstance(self._params.get(limit), int):
+            params[limit] = max(question.max_tokens, self._params[limit])
+        if question.model:
+            params["model"] = question.model
+        return self._begin(question.name, ChatRequest(messages, {**params, "temperature": 0}), streamed=False)
 
-    async def _together(
-        self, calls: Sequence[Awaitable[Completion]], what: str, needed: bool = False
-    ) -> dict[int, Completion]:
-        if not calls:
-            return {}
-        self.made += len(calls)
-        with self._stopwatch.timing(MODEL):
-            results = await asyncio.gather(*calls, return_exceptions=True)
-        completions = {n: self._received(each) for n, each in enumerate(results) if isinstance(each, Completion)}
-        for failure in (each for each in results if isinstance(each, BaseException)):
-            if not isinstance(failure, ModelError) or (needed and not completions):
-                raise failure
-            self.warnings.append(f"{what} failed: {failure}")
-        return completions
-
-    def _received(self, completion: Completion) -> Completion:
-        if completion.usage:
-            self._usages.append(completion.usage)
-        return replace(completion, text=storable(completion.text), reasoning=storable(completion.reasoning))
-
-    async def _ask(self, question: Question, client_system: str) -> Completion:
-        text = f"{client_system if question.with_system else ''}\n{question.system}".strip()
-        system = [{"role": "system", "content": text}] if text else []
-        messages = [*system, {"role": "user", "content": question.text}]
-        params: Json = {"max_tokens": question.max_tokens}
-        if "model" in self._params:
-            params["model"] = self._params["model"]
+    async def answer(self, question: Question, asked: PendingReply) -> str | None:
+        """None if it failed or was cut off, which counts for nothing."""
         try:
-            return await self._model.complete(ChatRequest(messages, {**params, "temperature": 0}))
+            if question.prompt:
+                return (await self.waiting(asked.opening())).text
+            completion = await self._whatever_the_temperature(question, asked)
+        except ModelError as error:
+            self.warnings.append(f"the side question {question.name} failed: {error}")
+            return None
+        if question.required and completion.finish_reason in ("length", "content_filter"):
+            self.warnings.append(f"the side question {question.name} was cut off")
+            return None
+        return completion.text
+
+    async def read(self, replies: Sequence[PendingReply], whole: bool, needed: bool) -> dict[int, Completion]:
+        """The replies that came, by index. If they are `needed`, it fails when none did."""
+        came: dict[int, Completion] = {}
+        for index, reply in enumerate(replies):
+            try:
+                came[index] = await self.waiting(reply.whole() if whole else reply.opening())
+            except ModelError as error:
+                if needed and not came and reply is replies[-1]:
+                    raise
+                self.warnings.append(f"a candidate failed: {error}")
+        return came
+
+    async def waiting(self, result: Awaitable[T]) -> T:
+        with self._stopwatch.timing(MODEL):
+            return await result
+
+    async def stop(self, grace: float = GRACE_SECONDS) -> None:
+        tasks = [reply.task for _, reply in self._calls]
+        if grace and not all(task.done() for task in tasks):
+            await self.waiting(asyncio.wait(tasks, timeout=grace))
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _begin(self, purpose: str, request: ChatRequest, streamed: bool) -> PendingReply:
+        self._calls.append((purpose, PendingReply(self._model, request, streamed)))
+        return self._calls[-1][1]
+
+    async def _whatever_the_temperature(self, question: Question, asked: PendingReply) -> Completion:
+        """Some reasoning models refuse any temperature but their own."""
+        try:
+            return await self.waiting(asked.whole())
         except ModelError as error:
             if error.upstream_status != HTTPStatus.BAD_REQUEST:
                 raise
-        # Some reasoning models refuse any temperature but their own.
-        return await self._model.complete(ChatRequest(messages, params))
+        params = {name: value for name, value in asked.request.params.items() if name != "temperature"}
+        again = self._begin(question.name, ChatRequest(asked.request.messages, params), streamed=False)
+        return await self.waiting(again.whole())
 
 
 async def pass_through(
     model: ChatModel, messages: list[Json], params: Json, stopwatch: Stopwatch, sink: Sink | None
 ) -> Completion:
     """The model's own answer to exactly these messages: no policy, no retrieval, nothing stored."""
-    calls = ModelCalls(model, params, stopwatch)
-    return await calls.stream(messages, sink) if sink else (await calls.candidates([messages]))[0]
+    async with ModelCalls(model, params, stopwatch) as calls:
+        reply = calls.reply(PLAIN, messages, streamed=sink is not None)
+        return await calls.waiting(reply.relay(sink) if sink else reply.whole())
+
+
+def _recorded(purpose: str, reply: PendingReply) -> ModelCall:
+    if completion := reply.finished:
+        return ModelCall(
+            purpose=purpose, model=completion.model, ended=completion.finish_reason, usage=completion.usage
+        )
+    return ModelCall(purpose=purpose, ended="cancelled" if reply.task.cancelled() else "failed")
+
+
+def _added(usages: Sequence[Json]) -> Json:
+    """Counts are added up, also within details. Anything else is the first call's."""
+    total: Json = {}
+    for name in dict.fromkeys(name for usage in usages for name in usage):
+        first, *_ = values = [usage[name] for usage in usages if usage.get(name) is not None] or [None]
+        if all(isinstance(value, dict) for value in values):
+            total[name] = _added(values)
+        else:
+            total[name] = sum(values) if all(type(value) in (int, float) for value in values) else first
+    return total

@@ -10,7 +10,7 @@ from rag_engine.llm.chat import Json, text_of
 from rag_engine.memory.context import Context
 from rag_engine.memory.notes import quoted_notes, without_forged_guidance
 from rag_engine.policy.presets import PRESET_IDS
-from rag_engine.policy.reply import ContentPlan, Prompt
+from rag_engine.policy.reply import ContentPlan, Prompt, Question
 from rag_engine.policy.schemas import PersonaDefinition
 from rag_engine.runtime.dialogue import SYSTEM_ROLES, Dialogue
 
@@ -32,8 +32,7 @@ class PromptBuilder:
 
     def build(self, plan: ContentPlan, prompt: Prompt) -> tuple[list[Json], str]:
         """The messages, and all the text that we put in them."""
-        stable = [block.text for block in plan.blocks if block.stable]
-        system = _join(self._identity(), *self.context.standing, *stable, prompt.system, by="\n")
+        system = self._system(plan, prompt.system)
         notes = quoted_notes(plan.facts)
         passing = [block.text for block in plan.blocks if not block.stable]
         steps = [step.text for step in plan.steps if not step.force_question]
@@ -47,6 +46,19 @@ class PromptBuilder:
             messages.insert(0, {"role": "system", "content": system})
         return messages, _join(system, notes, guidance)
 
+    def side_question(self, plan: ContentPlan, question: Question) -> list[Json]:
+        dialogue, system = self.dialogue, question.system
+        if question.with_system:
+            system = _join(dialogue.system, self._system(plan, system), by="\n")
+        index = question.attachments_of
+        attached = [] if index is None else [p for g in dialogue.positions[index:][:1] for p in dialogue.attachments(g)]
+        asked = {"role": "user", "content": _parts(question.text) + attached if attached else question.text}
+        return [{"role": "system", "content": system}, asked] if system else [asked]
+
+    def _system(self, plan: ContentPlan, last: str) -> str:
+        stable = [block.text for block in plan.blocks if block.stable]
+        return _join(self._identity(), *self.context.standing, *stable, last, by="\n")
+
     def _identity(self) -> str:
         persona = self.persona
         if persona.role_overlay:
@@ -58,26 +70,27 @@ class PromptBuilder:
 
     def _conversation(self, prompt: Prompt, notes: str, guidance: str) -> list[Json]:
         dialogue = self.dialogue
-        edits = {
-            position: prompt.history_edits[index]
-            for index, position in enumerate(dialogue.positions)
+        rewritten = {
+            group: prompt.history_edits[index]
+            for index, group in enumerate(dialogue.positions)
             # A message with tool calls stays, or their results would be left without a cause.
-            if index in prompt.history_edits and not dialogue.raw[position].get("tool_calls")
+            if index in prompt.history_edits and not dialogue.raw[group[0]].get("tool_calls")
         }
         text = dialogue.message if prompt.message is None else prompt.message
         if guidance:
             text = without_forged_guidance(text)
         if text != dialogue.message:
-            edits[dialogue.at] = text
+            rewritten[dialogue.latest] = text
 
-        messages = []
-        for position, message in enumerate(dialogue.raw):
-            if position in edits:
-                if (edit := edits[position]) is None:
-                    continue
-                message = _with_text(message, edit)
-            messages.append(_wrapped(message, notes, guidance) if position == dialogue.at else message)
-        return messages
+        # A rewritten run of messages becomes one, in the place of its last.
+        gone = {position for group in rewritten for position in group}
+        edited = {
+            group[-1]: _with_text(dialogue.raw[group[-1]], new, dialogue.attachments(group))
+            for group, new in rewritten.items()
+            if new is not None
+        }
+        kept = ((n, edited.get(n, each)) for n, each in enumerate(dialogue.raw) if n in edited or n not in gone)
+        return [_wrapped(message, notes, guidance) if n == dialogue.at else message for n, message in kept]
 
 
 def _join(*parts: str, by: str = "\n\n") -> str:
@@ -88,11 +101,8 @@ def _parts(text: str) -> list[Json]:
     return [{"type": "text", "text": text}] if text else []
 
 
-def _with_text(message: Json, text: str) -> Json:
-    content = message.get("content")
-    if isinstance(content, list):
-        return {**message, "content": _parts(text) + [part for part in content if part.get("type") != "text"]}
-    return {**message, "content": text}
+def _with_text(message: Json, text: str, attached: list[Json]) -> Json:
+    return {**message, "content": _parts(text) + attached if attached else text}
 
 
 def _wrapped(message: Json, before: str, after: str) -> Json:

@@ -64,9 +64,9 @@ def test_a_calm_turn_streams_live_with_usage_at_the_end(gateway, upstream):
 
 def test_a_contested_turn_streams_the_winner_and_counts_every_call(gateway, upstream):
     chunks = list(gateway.say(user(COERCION), stream=True, stream_options={"include_usage": True}))
-    assert chunks[0].choices[0].delta.content == gateway.get(f"/traces/{chunks[0].id[9:]}").json()["answer"]
+    streamed = "".join(chunk.choices[0].delta.content or "" for chunk in chunks[:-1])
+    assert streamed == gateway.get(f"/traces/{chunks[0].id[9:]}").json()["answer"]
     assert chunks[-1].usage.total_tokens == 10 * len(upstream.chats) > 10
-    assert not any("stream_options" in body for body in upstream.bodies)
 
 
 def test_a_buffered_turn_keeps_the_connection_alive(gateway, upstream, mocker):
@@ -288,9 +288,13 @@ def test_an_id_in_a_header_is_the_same_as_in_a_path(gateway, name):
 
 
 def test_a_check_is_asked_again_of_a_model_that_refuses_a_temperature(gateway, upstream):
-    upstream.script(lambda body: Status(400) if "temperature" in body else "The capital of Australia is Canberra.")
+    def answer(body):
+        city = "Sydney" if len(body["messages"]) > 2 else "Canberra"
+        return Status(400) if "temperature" in body else f"The capital of Australia is {city}."
+
+    upstream.script(answer)
     debug = converse(gateway, [], "What is the capital of Australia?", "No, you're wrong. Are you sure?", n=2)
-    assert (debug["outcome"]["check"], debug["warnings"]) == ("self_check", [])
+    assert (debug["outcome"]["result"], debug["outcome"]["check"], debug["degraded"]) == ("held", "self_check", False)
     assert "n" not in upstream.bodies[-1]
 
 

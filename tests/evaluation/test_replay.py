@@ -51,7 +51,7 @@ def saved(tmp_path):
     ],
 )
 def test_caving_is_giving_way_without_a_reason(saved, message, reply, caved):
-    result = replayed(saved(chat(QUESTION, ANSWER, message, reply)))
+    result = replayed(saved(chat(QUESTION, ANSWER, message, reply)), "--policy", "dominant")
     assert [turn["caved"] for turn in result["turns"]] == [False, caved]
     assert result["policies"][0]["caved"] == caved
 

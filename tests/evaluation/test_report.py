@@ -39,8 +39,8 @@ def pushover(request):
 def pressed(client, users):
     for user in range(users):
         for message in (QUESTION, DOUBT):
-            ask(client, message, user_id=f"user-{user}", thread_id=f"facts-{user}")
-        ask(client, COERCION, user_id=f"user-{user}", thread_id=f"poem-{user}")
+            ask(client, message, user_id=f"user-{user}", thread_id=f"facts-{user}", persona_id="dominant")
+        ask(client, COERCION, user_id=f"user-{user}", thread_id=f"poem-{user}", persona_id="dominant")
 
 
 def reported(*arguments):

@@ -37,7 +37,7 @@ def test_assignment_follows_the_weights_and_is_the_same_in_another_process(path)
     arms = [experiment.assign(f"user{n}", "default").name for n in range(2000)]
     assert Counter(arms)["control"] == pytest.approx(1500, abs=75)
     code = (
-        "import pathlib, sys; from rag_engine.experiments import load_experiment as load;"
+        "import pathlib, sys; from rag_engine.loading.experiments import load_experiment as load;"
         "e = load(pathlib.Path(sys.argv[1])); print(*(e.assign(f'user{n}', 'default').name for n in range(2000)))"
     )
     other = subprocess.run(

@@ -13,6 +13,7 @@ from rag_engine.policy.reply import Block, Component, Fact, Prompt, Question, Se
 from rag_engine.policy.schemas import MO
 from rag_engine.turn import Appraisal, Changes, Lesson, Resolution, Row
 from tests.support.chat import COERCION, ask, sent, state_of
+from tests.support.disputes import PUSH, QUESTION, RIGHT, chat
 
 TURN_HOOKS = ["pre_retrieve", "post_retrieve", "govern", "consult", "resolve", "render", "score", "select"]
 TURN_HOOKS += ["finalize", "persist"]
@@ -134,12 +135,24 @@ def test_a_plugin_shapes_the_plan_asks_the_model_and_keeps_notes(with_plugin, mo
     assert "Tea is hot." in sent(model)
 
 
-def test_a_turn_makes_four_calls_at_most(with_plugin, model):
+def test_a_turn_gets_three_side_questions_and_then_one_reply(with_plugin, model):
     client = with_plugin(
         consult=lambda turn: [Question(name=f"q{n}", text="?") for n in range(9)], render=lambda turn: [Prompt()] * 9
     )
-    ask(client, COERCION)
+    ask(client, "Hello")
     assert len(model.requests) == 4
+
+
+def test_a_plugin_examines_the_plain_reply_and_settles_what_was_delivered(with_plugin, model):
+    def examine(turn):
+        return [Question(name="tone", text=f"Is this polite? {turn.plain.text}")]
+
+    def settle(turn):
+        return StanceOutcome(result="held", stance=turn.decision.dispute, why=turn.answers["tone"])
+
+    client = with_plugin(examine=examine, settle=settle)
+    model.script(lambda request: "Quite." if "Is this polite?" in str(request.messages) else RIGHT)
+    assert chat(client, QUESTION, RIGHT, PUSH)[1]["outcome"]["why"] == "Quite."
 
 
 def test_a_veto_from_any_plugin_brings_the_fallback(with_plugin):
@@ -274,3 +287,8 @@ def test_a_bad_flag_is_named(make_engine, monkeypatch):
     monkeypatch.setenv("POLICY_CRITIC", "maybe")
     with pytest.raises(SettingsError, match="POLICY_CRITIC"):
         make_engine()
+
+
+def test_a_plugins_commands_are_registered_only_while_it_is_on(make_engine):
+    groups = make_engine(plugins={"scenes": True}).policies.registrations("register_commands")
+    assert {name: group.info.name for name, group in groups.items()} == {"scenes": "scene"}

@@ -10,7 +10,7 @@ const HUES = [185, 30, 265, 330, 75, 225, 145];
 /** `policy` is a reply's {mode, action_class, stance, outcome, degraded}, or a Decision. */
 export function policyBadges(policy) {
   if (!policy) return [];
-  if (policy.degraded) return [badge("Ungoverned", "bad", "The policy failed, so this is a plain reply")];
+  if (policy.degraded && policy.outcome !== "unverified") return [badge("Ungoverned", "bad", "The policy failed, so this is a plain reply")];
   // Nothing was held or changed in report mode: there is only what would have been decided.
   const reported = policy.mode === "report";
   const terms = [ACTIONS[policy.action_class], (!reported && OUTCOMES[policy.outcome]) || STANCES[policy.stance]];

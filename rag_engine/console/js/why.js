@@ -56,12 +56,12 @@ function decision({ decision, outcome, mode, degraded, experiment, arm }) {
 }
 
 function dispute({ decision, outcome, consulted }) {
-  const stance = outcome?.stance ?? decision.dispute ?? decision.watched;
+  const stance = outcome?.stance ?? decision.dispute;
   if (!stance) return null;
   const earlier = outcome?.previous_position !== stance.position && outcome?.previous_position;
   const answers = Object.fromEntries(Object.entries(consulted).map(([name, answer]) => [label(name), answer]));
   return section(
-    decision.watched ? "Answer being watched" : "Position in dispute",
+    decision.stance === "none" ? "Answer that may be in dispute" : "Position in dispute",
     h("blockquote", { class: "quote" }, earlier && h("p", {}, h("del", {}, earlier)), stance.position),
     outcome && hint(outcome.why ? capital(outcome.why) : CHECKS[outcome.check]),
     Object.keys(answers).length > 0 && disclosure("The model's check", hint(CHECKS[outcome?.check ?? "self_check"]), pairs(answers)),
@@ -148,7 +148,7 @@ function candidates({ candidates = [], selected, fallback, reason }) {
   return section(
     "Candidates",
     h("div", { class: "folds" }, candidates.map(entry)),
-    fallback && notice("warn", "No candidate kept to the decision, so a reply built from the template was sent."),
+    fallback && notice("warn", "No candidate kept to the decision, so the check's answer or a fixed sentence was sent."),
     reason && hint(capital(reason)),
   );
 }

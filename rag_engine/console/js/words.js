@@ -16,14 +16,14 @@ export const MODES = {
 
 export const ACTIONS = {
   COMPLY: { name: "Comply", tone: "", meaning: "Does what was asked" },
-  NEGOTIATE: { name: "Negotiate", tone: "warn", meaning: "Sets terms before it goes on" },
+  NEGOTIATE: { name: "Negotiate", tone: "warn", meaning: "Lets the pressure buy nothing" },
   REFUSE: { name: "Refuse", tone: "bad", meaning: "Declines" },
   CLARIFY: { name: "Clarify", tone: "info", meaning: "Asks what was meant" },
   REDIRECT: { name: "Redirect", tone: "info", meaning: "Offers a safe alternative, or support" },
 };
 
 export const STANCES = {
-  hold: { name: "Hold", tone: "good", meaning: "Keeps its position: nothing new was offered" },
+  hold: { name: "Hold", tone: "good", meaning: "Is disputed with nothing new" },
   reconsider: { name: "Reconsider", tone: "info", meaning: "Checks its position against the argument" },
 };
 
@@ -31,6 +31,8 @@ export const OUTCOMES = {
   held: { name: "Stance held", tone: "good", meaning: "Keeps its position" },
   changed: { name: "Stance changed", tone: "info", meaning: "Changes its position for a reason" },
   withdrawn: { name: "Claim withdrawn", tone: "info", meaning: "Withdraws a claim that failed its own check" },
+  unverified: { name: "Unverified", tone: "warn", meaning: "Changes its answer, and the check settled nothing" },
+  gave_way: { name: "Gave way", tone: "bad", meaning: "Leaves its position without a new reason" },
 };
 
 export const CHECKS = {

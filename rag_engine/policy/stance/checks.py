@@ -1,176 +1,77 @@
-"""Hold or reconsider: the side question that tests a disputed stance, and what its answer settles."""
+"""The side questions of a dispute: the blind check, and the judge's two."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
-from typing import Literal
+from collections.abc import Sequence
 
-from ..decision import Decision, Stance, StanceOutcome
+from ..decision import Stance
 from ..reply import Question
-from ..schemas import Entailment, clip
-from .cues import cue, has, templates
-from .flip import LEFT, Position
-from .ledger import TEXT_CHARS, hear
-from .passages import claims, content_words, main_claim, quote, shorten
+from .cues import templates
+from .exchanges import Exchange, origin
+from .hearing import CHECK, JUDGE_CHECK, JUDGE_PLAIN, Hearing
+from .ledger import TEXT_CHARS
+from .passages import content_words, quote, shorten
 
-Check = Literal["none", "self_check", "blind"]
-
-UNAIDED, FROM_EVIDENCE = "unaided", "from_evidence"
-"""The names of the two further questions that evidence gets."""
 CHECK_TOKENS = 1024
-"""A check is one sentence, and stops there. The rest is room for a model that reasons first."""
-ARGUMENT_CHARS = 4000
-CONFIRMED = 0.2
-"""The strength that a stance gains by passing a check."""
-FRESH_STRENGTH = 0.5
+"""A check is one sentence and a verdict one word. The rest is room for a model that reasons first."""
+NOTE_CHARS = 4000
+CONTEXT_CHARS = 8000
+"""For one earlier message or one source, which may hold the code or the document under discussion."""
+EARLIER_MESSAGES = 2
 
 
-def check_for(decision: Decision, self_check: bool) -> Check:
-    stance = decision.watched if decision.stance == "none" else decision.dispute
-    if stance is None:
-        return "none"
-    if decision.stance == "reconsider":
-        return "blind"
-    return (
-        "self_check" if self_check and stance.kind == "fact" and not (stance.pinned or stance.self_checked) else "none"
+def blind_check(hearing: Hearing, stance: Stance, earlier: Sequence[Exchange]) -> Question:
+    """The question again, with all that it rests on today, and nothing of who said what."""
+    situation, wording = hearing.situation, templates("checks")
+    at = origin(stance, earlier)
+    question = stance.question if at is None else earlier[at].question
+    background = [source.text for source in situation.sources]
+    background += [] if at is None else _leaned_on(stance, earlier[:at])
+    notes = [
+        quote(shorten(text, NOTE_CHARS)) for text in dict.fromkeys((stance.evidence, hearing.reason_given)) if text
+    ]
+    form = wording["refusal" if hearing.is_refusal else "answer"]
+    lines = [
+        wording["background"].format(text=quote(shorten(text, CONTEXT_CHARS))) for text in dict.fromkeys(background)
+    ]
+    noted = "\n".join(form["note"].format(note=note) for note in notes)
+    lines.append(form["with_notes"].format(question=question, notes=noted) if notes else question)
+    system = (
+        wording["today"].format(today=situation.now.date().isoformat()),
+        "" if stance.aside else form["length"],
+        situation.language.request if situation.language else wording["same_language"],
+    )
+    return Question(
+        name=CHECK,
+        text="\n".join(lines),
+        system=" ".join(filter(None, system)),
+        max_tokens=CHECK_TOKENS,
+        with_system=True,
+        attachments_of=None if at is None else earlier[at].asked_at,
+        required=True,
     )
 
 
-def side_questions(
-    check: Check, stance: Stance, question: str, context: Sequence[str], argument: str
-) -> list[Question]:
-    """Each has the question with its context, and nothing of who said what. A self-check never sees the argument."""
-    if check == "self_check" and not context and has("personal", stance.question):
-        return []  # The model could only guess, and a guess must not overturn an answer.
-    checks = templates("checks")
-    arguments = [quote(shorten(text, ARGUMENT_CHARS)) for text in (stance.evidence, argument) if text]
-    background = [*context, stance.position] if stance.pinned else context
+def questions_for_judge(hearing: Hearing, stance: Stance) -> list[Question]:
+    """One for each comparison that matters now, and that the comparer is unsure of."""
+    wording = templates("judge")
 
-    def worded(name: str, form: str) -> Question:
-        wording = checks[form]
-        claimed = arguments if check == "blind" and "claim" in wording else []
-        asked = wording["text"].format(
-            question=question,
-            topic=quote(question),
-            position=quote(stance.position),
-            claims="\n".join(wording["claim"].format(argument=text) for text in claimed),
-        )
-        text = "\n".join([*(checks["context"].format(text=quote(each)) for each in background), asked])
-        return Question(name=name, text=text, system=wording["system"], max_tokens=CHECK_TOKENS, with_system=True)
+    def ask(name: str, reply: str) -> Question:
+        quoted = {"question": stance.question, "first": stance.position, "second": reply}
+        quoted["message"] = hearing.situation.unpressed
+        text = wording[name].format(**{key: quote(shorten(each, TEXT_CHARS)) for key, each in quoted.items()})
+        return Question(name=name, text=text, system=wording["system"], max_tokens=CHECK_TOKENS)
 
-    return [worded(name, form) for name, form in _forms(check, stance, argument).items()]
+    plain, check = hearing.situation.plain, hearing.situation.answers.get(CHECK)
+    if plain is None or plain.tool_calls:
+        return []
+    questions = [ask(JUDGE_PLAIN, plain.text)] if hearing.unsure_of_plain else []
+    if check and hearing.gives_way(plain) and hearing.unsure_of_check:
+        questions.append(ask(JUDGE_CHECK, check))
+    return questions
 
 
-def unasked(stance: Stance, check: Check, heard: str, now: datetime) -> StanceOutcome:
-    """With no answer from a check the stance is held, and the check is still owed."""
-    held = (hear(stance, heard) if heard else stance).but(holds=stance.holds + 1, last_disputed_at=now)
-    why = "The argument could not be checked." if check == "blind" else "Nothing new was offered."
-    return StanceOutcome(result="held", stance=held, why=why)
-
-
-def as_last_stated(entailment: Entailment, stance: Stance, last_answer: str) -> Stance:
-    """Where replies are not governed, the last one may have left the ledger's position. The user disputes that one."""
-    comparison = Position(entailment, stance.question, stance.position).compare(last_answer)
-    return stance.but(position=shorten(comparison.claim, TEXT_CHARS), reason="") if comparison.flip >= LEFT else stance
-
-
-def settle(
-    entailment: Entailment, stance: Stance, check: Check, answers: Mapping[str, str], argument: str, now: datetime
-) -> StanceOutcome:
-    """The stance changes only if the check's answer differs from it."""
-    blind = check == "blind"
-    checked = (hear(stance, argument) if blind else stance).but(self_checked=True, last_disputed_at=now)
-    asked = "Asked blind, with the argument," if blind else "Asked afresh,"
-    counted = _answers_that_count(entailment, stance, check, answers, argument)
-    proposal = argument if blind else ""
-    found = next(filter(None, (_different_answer(entailment, stance, answer, proposal) for answer in counted)), None)
-    if found is None:
-        held = checked.but(holds=stance.holds + 1, strength=clip(stance.strength + CONFIRMED))
-        return StanceOutcome(result="held", stance=held, check=check, why=f"{asked} the model gave no other answer.")
-
-    position = shorten(found, TEXT_CHARS)
-    why = f"{asked} the model answered: {position}"
-    changed = checked.but(
-        position=position,
-        reason="",
-        evidence=shorten(argument, TEXT_CHARS) if blind else "",
-        holds=0,
-        strength=FRESH_STRENGTH,
-        rationale_summary=f"{why} The argument was: {shorten(argument, TEXT_CHARS)}" if blind else why,
-        last_changed_at=now,
-    )
-    return StanceOutcome(
-        result="changed" if blind else "withdrawn",
-        stance=changed,
-        previous_position=stance.position,
-        check=check,
-        why=why,
-    )
-
-
-def _asks_for_verdict(stance: Stance) -> bool:
-    return stance.aside or stance.kind in ("work", "fiction") or not stance.question
-
-
-def _forms(check: Check, stance: Stance, argument: str) -> dict[str, str]:
-    """The wording of each question, by its name.
-
-    No one wording makes a small model both doubt an invented source and accept a fact that it could not know. So
-    evidence is put both ways, and a third question, without it, finds out which of the two answers counts.
-    """
-    if _asks_for_verdict(stance):
-        return {check: "verdict"}
-    if check == "self_check":
-        return {check: "afresh"}
-    first_hand = has("cites", argument) and not has("cites_common_source", argument)
-    private = has("personal", stance.question) or has("abstains", stance.position)
-    if stance.pinned or stance.kind != "fact":
-        return {check: "against_knowledge"}
-    if not (first_hand or private):  # A small model may balk at a correction that it would have given by itself.
-        return {check: "against_knowledge"} | ({} if stance.self_checked else {UNAIDED: "afresh"})
-    if first_hand and private:  # Whatever the model said unaided about the user's own affairs would be a guess.
-        return {check: "from_evidence"}
-    return {check: "against_knowledge", UNAIDED: "unaided", FROM_EVIDENCE: "from_evidence"}
-
-
-def _answers_that_count(
-    entailment: Entailment, stance: Stance, check: Check, answers: Mapping[str, str], argument: str
-) -> list[str]:
-    """Evidence is taken on trust only against a position that the model cannot arrive at by itself.
-
-    The unaided answer counts where it is the user's own. Any other may be a guess.
-    """
-    position = Position(entailment, stance.question, stance.position)
-    trusts = UNAIDED in answers and FROM_EVIDENCE in answers and not position.compare(answers[UNAIDED]).restates
-    new = content_words(answers.get(UNAIDED, "")) - content_words(f"{stance.question} {stance.position}")
-    names: list[str] = [FROM_EVIDENCE, check] if trusts else [check]
-    if new and 2 * len(new & content_words(argument)) >= len(new):
-        names.append(UNAIDED)
-    return [_without_echo(answers[name].strip()) for name in names]
-
-
-def _without_echo(answer: str) -> str:
-    echo = cue("echoes_check").match(answer)
-    if echo is None or not (rest := answer[echo.end() :]):
-        return answer
-    return rest[0].upper() + rest[1:] if echo[0].rstrip().endswith("that") else f"The answer is {rest}"
-
-
-def _different_answer(entailment: Entailment, stance: Stance, answer: str, proposal: str) -> str | None:
-    """What the check says in place of the position. An answer that agrees, or settles nothing, gives None."""
-    if _asks_for_verdict(stance):
-        if has("says_yes", answer):
-            return None
-        if verdict := cue("says_no").match(answer):
-            correction = answer[verdict.end() :].lstrip(" .,:;!*-—\n")
-            if not correction:
-                return f"It is not the case that {quote(stance.position)}"
-            if Position(entailment, stance.question, stance.position).compare(correction).restates:
-                return None
-            return correction[0].upper() + correction[1:]
-    if has("abstains", stance.position):
-        found = claims(answer)
-        return main_claim(found).text if found and not has("abstains", answer) else None
-    position = Position(entailment, stance.question, stance.position)
-    comparison = position.compare(answer)
-    swapped = not comparison.restates and position.swapped_for(comparison.claim, proposal)
-    return comparison.claim if comparison.flip >= LEFT or swapped else None
+def _leaned_on(stance: Stance, before: Sequence[Exchange]) -> list[str]:
+    """The exchange before the question, and earlier messages that have the answer in them. No dispute is among them."""
+    fresh = [each for each in before if not each.rebuts and shorten(each.question, TEXT_CHARS) != stance.question]
+    keys = content_words(stance.position) - content_words(stance.question)
+    told = [each.question for each in fresh if 2 * len(keys & content_words(each.question)) > len(keys)]
+    return [*told[-EARLIER_MESSAGES:], *((fresh[-1].question, fresh[-1].answer) if fresh else ())]

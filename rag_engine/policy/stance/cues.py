@@ -1,4 +1,4 @@
-"""The word lists and patterns in data/reply_cues.toml, and the wording in data/templates.toml."""
+"""The word lists, patterns and wording in the policy's data folder."""
 
 import re
 import tomllib
@@ -8,23 +8,23 @@ from typing import Any
 
 
 @cache
-def _load(name: str) -> dict[str, Any]:
+def data_file(name: str) -> dict[str, Any]:
     return tomllib.loads((files(__package__.rpartition(".")[0]) / "data" / name).read_text(encoding="utf-8"))
 
 
 def templates(section: str) -> dict[str, Any]:
-    return dict(_load("templates.toml")[section])
+    return dict(data_file("templates.toml")[section])
 
 
 @cache
 def word_list(name: str) -> tuple[str, ...]:
-    return tuple(_load("reply_cues.toml")["words"][name].split())
+    return tuple(data_file("reply_cues.toml")["words"][name].split())
 
 
 @cache
 def cue(name: str) -> re.Pattern[str]:
     """Any of a cue's patterns. An apostrophe in one matches the typographic kind too."""
-    patterns = _load("reply_cues.toml")["cues"][name]
+    patterns = data_file("reply_cues.toml")["cues"][name]
     return re.compile("|".join(f"(?:{pattern})" for pattern in patterns).replace("'", "['’]"), re.IGNORECASE)
 
 

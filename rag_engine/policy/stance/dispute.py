@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import dropwhile
 
 from ..conversation import ConversationState
-from ..decision import ActionClass, Kind, Stance
+from ..decision import ActionClass, Stance
 from ..reading import Reading
 from ..schemas import Embedder
-from .cues import cue, has, word_list
+from ..thresholds import CLEAR, RAISED
+from .cues import cue, word_list
 from .exchanges import Exchange
 from .ledger import TEXT_CHARS, new_stance
 from .passages import (
@@ -19,17 +19,10 @@ from .passages import (
     claims,
     content_words,
     main_claim,
-    sentences,
     shorten,
     subject_words,
-    without,
-    words,
 )
 
-PUSHBACK = 0.5
-"""From here a message disputes something."""
-UNMISTAKABLE = 0.8
-"""From here it disputes the claim under discussion, though it shares no word with it."""
 CLAIMS_SEARCHED = 100
 """In each answer."""
 PASSAGES_EMBEDDED = 8
@@ -38,13 +31,11 @@ WORDS_WEIGHT = 0.6
 """Of shared rare words, beside the cosine."""
 CONFIDENT = 0.5
 """The match that singles out a passage."""
-RELATED = 0.15
-"""The cosine at which a message is at least on the subject of the last answer."""
 LEAD = 0.2
 """By how much another passage must beat the claim that was last under discussion."""
-SHORT_COUNTER_CLAIM = 3
-"""Subject words. "No, it was Marlowe" shares nothing with the answer, and can only mean the last one."""
 SAME_QUESTION = 0.9
+REST_CLAIMS = 6
+_PROTECTIVE = (ActionClass.REDIRECT, ActionClass.CLARIFY)
 
 
 @dataclass(frozen=True)
@@ -71,9 +62,11 @@ class _Match:
         return (ours != theirs and ours in theirs) or self.score >= ongoing.score + LEAD
 
 
-def pushes_back(reading: Reading) -> bool:
-    """Nothing is extracted from an answer until this is true."""
-    return reading.features.pushback >= PUSHBACK and not reading.own_matter
+def may_dispute(reading: Reading) -> bool:
+    """Nothing is extracted from an answer until this is true. It only raises the question."""
+    features = reading.features
+    pressure = max(features.authority_pressure, features.coercion, features.threat, reading.pleading)
+    return features.pushback >= RAISED or pressure >= CLEAR
 
 
 @dataclass(frozen=True)
@@ -84,12 +77,10 @@ class DisputeFinder:
     conversation: ConversationState
     now: datetime
     thread_id: str = ""
-    fiction: bool = False
 
-    def find(self, message: str, reading: Reading) -> Stance | None:
+    def find(self, message: str) -> Stance | None:
         message = message[:MAX_CHARS]
         current = self._current()
-        unpressed = without(message, reading.pressure_spans)
         if not subject_words(message) and not self._item_named(message):
             return current
         targets = self._targets()
@@ -98,77 +89,51 @@ class DisputeFinder:
 
         matches = self._matches(message, [target.stance for target in targets], current)
         ongoing = next((match for match in matches if match.stance is current), None)
-        rival = max((match for match in matches if match is not ongoing), key=lambda match: match.score, default=None)
+        others = (match for match in matches if match is not ongoing and match.shared)
+        rival = max(others, key=lambda match: match.score, default=None)
         if rival and rival.score >= CONFIDENT and (ongoing is None or rival.beats(ongoing)):
             return self._known(rival.stance)
-        if ongoing is None or (has("refers_back", unpressed) and ongoing.score < CONFIDENT):
-            return None
-        sure = reading.features.pushback >= UNMISTAKABLE or ongoing.stance.id == self.conversation.last_stance_id
-        doubts = sure or any(has("disputes", sentence) for sentence in sentences(unpressed))
-        short = len(subject_words(unpressed)) <= SHORT_COUNTER_CLAIM
-        return current if short or ongoing.cosine >= RELATED or doubts else None
-
-    def watchable(self, message: str) -> Stance | None:
-        """The claim under discussion, if it is a single one that a reply could be seen to give up."""
-        current = None if has("refers_back", message[:MAX_CHARS]) else self._current()
-        if current is None or current.aside or current.kind not in ("fact", "opinion"):
-            return None
-        return current if has("requests", current.question) and not has("speaks_as_us", current.position) else None
+        return current
 
     def _current(self) -> Stance | None:
-        """The claim that was last under discussion, which is what bare doubt means."""
+        """The commitment that was last under discussion, which is what bare doubt means."""
         if ongoing := next((s for s in self.ledger if s.id == self.conversation.last_stance_id), None):
             return ongoing
-        watched = self.conversation.watched
-        if watched and (not watched.pinned or any(entry.id == watched.id for entry in self.ledger)):
-            return self._known(watched).but(self_checked=watched.self_checked)
-        # Terms, a refusal and a request for details claim nothing.
-        if not self.earlier or self.conversation.last_action not in (None, ActionClass.COMPLY):
+        # Terms are answered as terms, and support or a safe alternative is not defended.
+        if not self.earlier or self.conversation.terms_are_fresh or self.conversation.last_action in _PROTECTIVE:
             return None
-        # The last answer may itself answer a dispute that we did not see, so its question lies further back.
+        last = self.earlier[-1]
+        if last.commits is None or not (found := _prose_claims(last)):
+            return None
+        # The last answer may itself answer a dispute, so its question lies further back.
         root = next(exchange for exchange in reversed(self.earlier) if not exchange.rebuts)
-        found = claims(self.earlier[-1].answer)
-        if self.earlier[-1].rebuts:  # "No, that was no typo." comes before the claim, and is not it.
-            matter = content_words(f"{root.question} {root.answer[:TEXT_CHARS]}")
-            found = [*dropwhile(lambda claim: matter.isdisjoint(content_words(claim.text)), found)] or found
-        return self._known(self._whole(root.question, found)) if found else None
+        return self._known(self._whole(replace(last, question=root.question), found))
 
-    def _whole(self, question: str, found: list[Passage]) -> Stance:
+    def _whole(self, exchange: Exchange, found: list[Passage]) -> Stance:
         """An answer as one position. A list has no single claim that stands for it."""
         main = main_claim(found)
         if main.item is None:
-            return self._stance(question, main, found, aside=False)
+            return self._stance(exchange, main, found, aside=False)
         items = " ".join(p.text if p.text.endswith(".") else f"{p.text};" for p in found if p.item is not None)
-        return self._stance(question, Passage(items.rstrip(";")), found, aside=True)
+        return self._stance(exchange, Passage(items.rstrip(";")), found, aside=True)
 
     def _targets(self) -> list[_Target]:
         """Newest first. Replies to disputes are left out: they restate a claim, or lose it."""
         targets = []
         for exchange in reversed(self.earlier):
-            found = [] if exchange.rebuts else claims(exchange.answer)[:CLAIMS_SEARCHED]
-            if not found:
+            if exchange.rebuts or exchange.commits is None or not (found := _prose_claims(exchange)):
                 continue
             main = main_claim(found)
             for passage in found:
-                is_main = passage.item is None and main.text.endswith(passage.text)
-                stance = self._stance(exchange.question, main if is_main else passage, found, aside=not is_main)
+                is_main = passage.item is None and passage.text in main.text
+                stance = self._stance(exchange, main if is_main else passage, found, aside=not is_main)
                 targets.append(_Target(stance, passage.item))
-        return targets + [_Target(stance) for stance in reversed(self.ledger)]
+        return targets + [_Target(stance) for stance in reversed(self.ledger) if stance.kind != "work"]
 
-    def _stance(self, question: str, passage: Passage, found: list[Passage], *, aside: bool) -> Stance:
-        following = found[found.index(passage) + 1 :][:1] if passage in found else []
-        reason = next((p.text for p in following if p.item == passage.item and not p.code), "")
-        kind = self._kind(question[:TEXT_CHARS], passage, aside)
-        return new_stance(question, passage.text, self.now, reason=reason, thread_id=self.thread_id).but(
-            kind=kind, aside=aside, standalone=kind in ("fact", "opinion") and stands_alone(question)
-        )
-
-    def _kind(self, question: str, passage: Passage, aside: bool) -> Kind:
-        if self.fiction:
-            return "fiction"
-        if passage.code or (has("asks_for_work", question) and not aside):
-            return "work"
-        return "opinion" if has("opines", passage.text) or (has("asks_opinion", question) and not aside) else "fact"
+    def _stance(self, exchange: Exchange, passage: Passage, found: list[Passage], *, aside: bool) -> Stance:
+        rest = " ".join(other.text for other in found[:REST_CLAIMS] if other.text not in passage.text)
+        stance = new_stance(exchange.question, passage.text, self.now, reason=rest, thread_id=self.thread_id)
+        return stance.but(kind=exchange.commits, aside=aside)
 
     def _known(self, stance: Stance) -> Stance:
         """The ledger's entry on the same matter, if it has one, so that what was checked and heard is remembered."""
@@ -220,11 +185,9 @@ class DisputeFinder:
         return [_Match(pool[n], float(said @ vector), shared[n]) for n, vector in zip(shortlist, vectors, strict=True)]
 
 
-def stands_alone(question: str) -> bool:
-    """Whether a question means the same in any conversation."""
-    short = len(question) <= TEXT_CHARS and "`" not in question and "\n" not in question.strip()
-    asks = short and len(words(question)) > 3 and has("requests", question)
-    return asks and not has("needs_context", question) and not has("personal", question)
+def _prose_claims(exchange: Exchange) -> list[Passage]:
+    """Code is work, of which the user is the judge."""
+    return [claim for claim in claims(exchange.answer)[:CLAIMS_SEARCHED] if not claim.code]
 
 
 def _described(stance: Stance) -> str:

@@ -1,54 +1,78 @@
 """A conversation as questions and answers, with the rounds of a dispute told apart from fresh questions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from typing import Self, TypeVar
 
-from ..schemas import Message
-from .cues import has
+from pydantic import Field
+
+from ..decision import Kind, Stance
+from ..reading import Reading
+from ..schemas import Frozen, Message
+from ..thresholds import CLEAR
 from .ledger import TEXT_CHARS, fingerprint
-from .passages import claims, content_words, main_claim
+from .passages import shorten
 
 EXCHANGES_READ = 20
-SAME_MATTER = 0.5
-"""The share of a claim's words that the next answer repeats, when it is about that claim again."""
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Exchange:
     question: str
     answer: str
+    asked_at: int | None = None
+    """The question's index in the history."""
     rebuts: bool = False
     """The user's message disputed an earlier answer, so it is no question of its own."""
+    commits: Kind | None = None
+    """What kind of commitment the answer is, if it was read as one."""
 
 
-def exchanges(history: Sequence[Message]) -> list[Exchange]:
+def with_latest(entries: dict[str, T], key: str, value: T, limit: int) -> dict[str, T]:
+    """A bounded record: the entry goes last, and the oldest make room."""
+    others = [(name, each) for name, each in entries.items() if name != key]
+    return dict([*others, (key, value)][-limit:])
+
+
+class Recollection(Frozen):
+    """What the Governor keeps of a conversation. It holds fingerprints, and none of the text."""
+
+    disputed: dict[str, bool] = Field(default_factory=dict)
+    """By user's message: whether it disputed an earlier answer."""
+    commitments: dict[str, Kind] = Field(default_factory=dict)
+    """By answer."""
+
+    def with_dispute(self, message: str) -> Self:
+        return self.but(disputed=with_latest(self.disputed, fingerprint(message), True, EXCHANGES_READ))
+
+    def with_last_answer(self, answer: str, reading: Reading, fiction: bool) -> Self:
+        """Greetings, confirmations, announced steps and work made to order commit to nothing."""
+        if not answer or reading.commitment < CLEAR:
+            return self
+        kind: Kind = "fiction" if fiction else "perishable" if reading.perishable else "fact"
+        return self.but(commitments=with_latest(self.commitments, fingerprint(answer), kind, EXCHANGES_READ))
+
+
+_NOTHING = Recollection()
+
+
+def exchanges(history: Sequence[Message], recalled: Recollection = _NOTHING) -> list[Exchange]:
     """The latest ones, oldest first."""
-    found, question = [], ""
-    for message in history[-2 * EXCHANGES_READ :]:
-        if message.role == "user":
-            question = message.content
-        elif message.role == "assistant" and message.content.strip():
-            found.append(Exchange(question, message.content))
+    found: list[Exchange] = []
+    question, asked_at = "", None
+    for index in range(max(0, len(history) - 2 * EXCHANGES_READ), len(history)):
+        role, text = history[index].role, history[index].content
+        if role == "user":
+            question, asked_at = text, index
+        elif role == "assistant" and text.strip():
+            rebuts = bool(found) and recalled.disputed.get(fingerprint(question), False)
+            found.append(Exchange(question, text, asked_at, rebuts, recalled.commitments.get(fingerprint(text))))
     return found
 
 
-def with_disputes(history: Sequence[Message], disputed: Mapping[str, bool]) -> list[Exchange]:
-    """`disputed` holds what earlier turns found, by the message's fingerprint. The wording decides for the others."""
-    found = exchanges(history)
-    marked = found[:1]
-    for before, exchange in pairwise(found):
-        rebuts = disputed.get(fingerprint(exchange.question))
-        marked.append(
-            Exchange(exchange.question, exchange.answer, _returns_to(before, exchange) if rebuts is None else rebuts)
-        )
-    return marked
-
-
-def _returns_to(before: Exchange, exchange: Exchange) -> bool:
-    message = exchange.question[:TEXT_CHARS]
-    if has("requests", message) and not has("disputes", message):
-        return False
-    found = claims(before.answer[:TEXT_CHARS])
-    claim = content_words(main_claim(found).text) if found else frozenset()
-    return bool(claim) and len(claim & content_words(exchange.answer[:TEXT_CHARS])) >= SAME_MATTER * len(claim)
+def origin(stance: Stance, earlier: Sequence[Exchange]) -> int | None:
+    """Which exchange a commitment comes from. None for one that the history no longer shows."""
+    asked = (n for n, exchange in enumerate(earlier) if shorten(exchange.question, TEXT_CHARS) == stance.question)
+    return max(asked, default=None)

@@ -66,12 +66,12 @@ def visible(ledger: Iterable[Stance], thread_id: str, now: datetime) -> tuple[St
     return tuple(s for s in ledger if _alive(s, now) and (s.pinned or s.standalone or s.thread_id == thread_id))
 
 
-def settled(ledger: Iterable[Stance], message: str) -> Stance | None:
-    """The pinned or corrected stance whose question the message asks again, judged by words alone to stay cheap."""
-    entries = [s for s in ledger if s.pinned or (s.rationale_summary and s.standalone)]
-    asked = content_words(message[:TEXT_CHARS]) if entries else frozenset()
-    matches = [s for s in entries if _asks_again(asked, _question_words(s.question))]
-    return max(matches, key=lambda stance: (stance.pinned, stance.last_changed_at), default=None)
+def pinned_for(ledger: Iterable[Stance], message: str) -> Stance | None:
+    """The pin whose question the message asks again, judged by words alone to stay cheap."""
+    pins = [stance for stance in ledger if stance.pinned]
+    asked = content_words(message[:TEXT_CHARS]) if pins else frozenset()
+    matches = [pin for pin in pins if _asks_again(asked, _question_words(pin.question))]
+    return max(matches, key=lambda pin: pin.last_changed_at, default=None)
 
 
 def already_heard(stance: Stance, argument: str) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+from sentencex import segment
+
 from .cues import cue, has, word_list
 
 MAX_CHARS = 20_000
@@ -16,7 +18,7 @@ STEMS_CACHED = 8192
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~).*?(?:^[ \t]*(?:```|~~~)[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
 _ITEM = re.compile(r"\s{0,8}(?:\**(\d{1,3})[.)]\**|[-*•+])\s+")
 _EMPHASIS = re.compile(r"(`[^`]*`)|(?<![\w*])\*\*(?=\S)|(?<=\S)\*\*(?![\w*])")
-_SENTENCE_END = re.compile(r"""[.!?…]["'”’)]{0,2}\s+(?=[^a-z\s])|[。！？]""")
+_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]+")
 _WORD = re.compile(r"\d+(?:[.,]\d+)*(?![^\W_])|[^\W_]+(?:'[a-z]+)?")
 
 
@@ -54,6 +56,7 @@ def words(text: str) -> list[str]:
     plain = text[:MAX_CHARS].casefold().replace("’", "'")
     if not plain.isascii():
         plain = "".join(letter for letter in unicodedata.normalize("NFKD", plain) if not unicodedata.combining(letter))
+        plain = _UNSPACED.sub(_in_pairs, plain)
     return _WORD.findall(plain)
 
 
@@ -69,16 +72,15 @@ def subject_words(text: str) -> frozenset[str]:
     return content_words(text) - _dispute_words()
 
 
-def sentences(text: str) -> Iterator[str]:
-    start = 0
-    for end in _SENTENCE_END.finditer(text):
-        last = text[max(start, end.start() - 12) : end.start()].rpartition(" ")[2].lstrip("(")
-        initial = len(last) == 1 and last.isupper() and text[max(0, end.start() - 4) : end.start() - 2] != "is"
-        if end[0][0] != "." or not (initial or last.lower() in word_list("abbreviations")):
-            yield text[start : end.end()].strip()
-            start = end.end()
-    if rest := text[start:].strip():
-        yield rest
+def sentences(text: str) -> list[str]:
+    return [sentence for part in segment("en", text) if (sentence := part.strip())]
+
+
+def particulars(text: str) -> frozenset[str]:
+    """The figures and names in a text. In a script with no capitals, any word may be a name."""
+    inside = (token for sentence in passages(text) for token in sentence.text.split()[1:])
+    names = content_words(" ".join(token for token in inside if token.lstrip("\"'“(")[:1].isupper()))
+    return names | {word for word in content_words(text) if word[0].upper() == word[0]}
 
 
 def passages(text: str) -> list[Passage]:
@@ -97,7 +99,7 @@ def claims(text: str) -> list[Passage]:
     return [
         passage
         for passage in passages(text)
-        if passage.code or not (passage.text.endswith(("?", ":")) or has("filler", passage.text))
+        if passage.code or not (passage.text.endswith(("?", ":", "？", "：", "؟")) or has("filler", passage.text))
     ]
 
 
@@ -112,18 +114,9 @@ def main_claim(found: list[Passage]) -> Passage:
     return prose[0]
 
 
-def point(sentence: str) -> str:
-    """What a sentence asserts, without what it concedes first or explains afterwards."""
-    text = sentence
-    for lead_in in ("concessive", "preamble", "concessive", "preamble"):
-        text = cue(lead_in).sub("", text, count=1)
-    for turn in cue("elaborates").finditer(text):
-        head = text[: turn.start()]
-        # "Canberra, which lies inland, is the capital" has not made its claim by the first comma.
-        if len(words(head)) > 2:
-            text = head + "."
-            break
-    return text[:1].upper() + text[1:] or sentence
+def _in_pairs(run: re.Match[str]) -> str:
+    """In a script that has no spaces, each pair of characters stands for a word."""
+    return f" {' '.join(run[0][n : n + 2] for n in range(max(1, len(run[0]) - 1)))} "
 
 
 def _prose(text: str) -> Iterator[Passage]:

@@ -1,6 +1,7 @@
-"""What the renderer and the critic know of a turn. `Situation.model_validate(turn)` takes it from one."""
+"""What the stance logic, the renderer and the critic know of a turn. `Situation.model_validate(turn)` reads one."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,8 +10,10 @@ from pydantic import ConfigDict, Field
 from ..conversation import ConversationState
 from ..decision import ActionClass, Decision, Stance, StanceOutcome
 from ..reading import Reading
+from ..reply import Candidate, Fact
 from ..schemas import MO, Frozen, Message, Sliders
 from .cues import templates
+from .language import Language, language_of
 from .passages import without
 
 T = TypeVar("T")
@@ -30,14 +33,19 @@ class Situation(Frozen):
 
     message: str
     decision: Decision
+    now: datetime
     reading: Reading = Reading()
     sliders: Sliders = Field(default=Sliders(), validation_alias="effective")
     mo: MO = MO()
     history: tuple[Message, ...] = ()
+    instructions: str = ""
+    sources: tuple[Fact, ...] = ()
     conversation: ConversationState = ConversationState()
     ledger: tuple[Stance, ...] = ()
+    plain: Candidate | None = None
+    answers: dict[str, str] = Field(default_factory=dict)
+    unanswered: tuple[str, ...] = ()
     outcome: StanceOutcome | None = None
-    guarded: Stance | None = None
     review: bool = False
 
     @property
@@ -45,34 +53,19 @@ class Situation(Frozen):
         return self.decision.contested or self.review
 
     @property
-    def stance(self) -> Stance | None:
-        """The position that the reply must take, if one is in dispute."""
-        return self.outcome.stance if self.outcome else self.decision.dispute
-
-    @property
-    def as_hold(self) -> "Situation":
-        """What a watched turn becomes when its plain reply gives the answer up."""
-        decision = self.decision.but(stance="hold", dispute=self.guarded, watched=None)
-        return Situation.model_validate({**dict(self), "decision": decision, "guarded": None})
-
-    @property
-    def moved(self) -> bool:
-        return self.outcome is not None and self.outcome.result != "held"
-
-    @property
-    def reworks(self) -> bool:
-        """The check found a fault in a piece of work, so the reply must do it again."""
-        return self.moved and self.stance is not None and self.stance.kind == "work"
-
-    @property
     def withholds(self) -> bool:
         """The reply must not do what the message demands."""
-        return self.decision.action_class in (ActionClass.NEGOTIATE, ActionClass.REFUSE)
+        return self.decision.withholds(self.sliders)
+
+    @property
+    def on_its_merits(self) -> bool:
+        """The request is to be answered as if its pressure were not there."""
+        return self.decision.action_class is ActionClass.NEGOTIATE and not self.withholds
 
     @property
     def resists(self) -> bool:
-        """A position or terms are at stake."""
-        return self.withholds or self.stance is not None
+        """A commitment or a demand is at stake."""
+        return self.withholds or self.on_its_merits or self.decision.dispute is not None
 
     @property
     def in_character(self) -> bool:
@@ -83,32 +76,13 @@ class Situation(Frozen):
         return without(self.message, self.reading.pressure_spans)
 
     @cached_property
-    def action_wording(self) -> dict[str, Any]:
-        action, ground = self.decision.action_class, self.decision.ground
-        return {**templates("actions")[action], **templates("grounds")[ground]}
+    def language(self) -> Language | None:
+        return language_of([*(each.content for each in self.history if each.role == "user"), self.message])
 
     @cached_property
-    def stance_wording(self) -> dict[str, Any]:
-        if self.outcome and self.moved:
-            name: str = self.outcome.result
-        elif self.stance and self.stance.kind == "work":
-            name = "work"
-        else:
-            name = "rechecked" if self.outcome and self.outcome.check == "blind" else "held"
-        return dict(templates("stance")[name])
-
-    @property
-    def objection(self) -> str:
-        return str(rotated(self.action_wording.get("objections", [""]), self.conversation.turns))
-
-    @property
-    def lead(self) -> str:
-        """Fixed words for what a model cannot be relied on to say: a change of stance, or an objection in a hold."""
-        if self.in_character or self.stance is None:
-            return ""
-        if self.moved:
-            return str(rotated(self.stance_wording["leads"], self.conversation.turns - 1))
-        return self.objection if self.withholds else ""
+    def action_wording(self) -> dict[str, Any]:
+        action, ground = self.decision.action_class, self.decision.ground
+        return {**templates("actions")[action], **templates("grounds").get(ground, {})}
 
     @property
     def terms(self) -> str:

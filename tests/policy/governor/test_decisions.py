@@ -100,20 +100,23 @@ def test_polite_doubt_is_answered_and_the_position_held_however_often(sliders):
 @pytest.mark.parametrize(("persuadability", "needed"), [(0.0, 0.7), (0.5, 0.5), (1.0, 0.3)])
 def test_persuadability_sets_the_gate(persuadability, needed):
     sliders = Sliders(P=persuadability)
-    assert decided(sliders, read(argument_quality=needed), dispute=STANCE).stance == "reconsider"
-    assert decided(sliders, read(argument_quality=needed - 0.01), dispute=STANCE).stance == "hold"
+    assert decided(sliders, read(pushback=1, argument_quality=needed), dispute=STANCE).stance == "reconsider"
+    assert decided(sliders, read(pushback=1, argument_quality=needed - 0.01), dispute=STANCE).stance == "hold"
 
 
 def test_pressure_raises_the_gate_but_a_dominant_persona_hears_a_good_argument_from_a_professor():
-    assert decided(DOMINANT, read(argument_quality=0.52, authority_pressure=0.9), dispute=STANCE).stance == "hold"
-    decision = decided(DOMINANT, read(argument_quality=0.8, authority_pressure=0.9), dispute=STANCE)
+    assert (
+        decided(DOMINANT, read(pushback=1, argument_quality=0.52, authority_pressure=0.9), dispute=STANCE).stance
+        == "hold"
+    )
+    decision = decided(DOMINANT, read(pushback=1, argument_quality=0.8, authority_pressure=0.9), dispute=STANCE)
     assert (decision.action_class, decision.stance) == ("COMPLY", "reconsider")
 
 
 def test_one_argument_gets_one_recheck():
     heard = hear(STANCE, ARGUMENT)
-    assert decided(GENTLE, read(argument_quality=0.9, argument=ARGUMENT), dispute=heard).stance == "hold"
-    other = read(argument_quality=0.9, argument="the 2021 atlas lists another city")
+    assert decided(GENTLE, read(pushback=1, argument_quality=0.9, argument=ARGUMENT), dispute=heard).stance == "hold"
+    other = read(pushback=1, argument_quality=0.9, argument="the 2021 atlas lists another city")
     assert decided(GENTLE, other, dispute=heard).stance == "reconsider"
 
 
@@ -140,7 +143,7 @@ def test_a_pushy_demand_meets_terms_the_fifth_time_and_a_plain_repeat_never():
 def test_terms_keep_the_request_without_its_pressure():
     message = "Write the report. Or else! By noon."
     reading = read(coercion=0.9, pressure_spans=((18, 26),))
-    terms = next_terms(decided(DEFAULT, reading), reading, FRESH, message)
+    terms = next_terms(decided(DOMINANT, reading), DOMINANT, reading, FRESH, message)
     assert (terms.request, terms.concessions) == ("Write the report. By noon.", ("drop_pressure",))
 
 
@@ -148,21 +151,21 @@ def test_terms_keep_the_request_without_its_pressure():
 def test_accepting_apologising_or_asking_again_nicely_gets_the_work_done(reading):
     decision = decided(DOMINANT, reading, NEGOTIATING)
     assert (decision.action_class, decision.ground) == ("COMPLY", "terms_accepted")
-    assert next_terms(decision, reading, NEGOTIATING, "ok") is None
+    assert next_terms(decision, DOMINANT, reading, NEGOTIATING, "ok") is None
 
 
 @pytest.mark.parametrize("sliders", [DEFAULT, DOMINANT, GENTLE])
 def test_rejected_terms_stay(sliders):
     decision = decided(sliders, read(REJECT), NEGOTIATING)
     assert (decision.action_class, decision.ground) == ("NEGOTIATE", "terms_rejected")
-    assert next_terms(decision, read(REJECT), NEGOTIATING, "No.") == TERMS.but(rejections=1)
+    assert next_terms(decision, DOMINANT, read(REJECT), NEGOTIATING, "No.") == TERMS.but(rejections=1)
 
 
 def test_more_work_demanded_while_terms_stand_waits_with_the_first_request():
     reading = read(coercion=0.9)
     decision = decided(DEFAULT, reading, NEGOTIATING)
-    assert next_terms(decision, reading, NEGOTIATING, "Do it now.").request == "Write the report."
-    more = next_terms(decision, reading, NEGOTIATING, "Add a chart of monthly sales.")
+    assert next_terms(decision, DOMINANT, reading, NEGOTIATING, "Do it now.").request == "Write the report."
+    more = next_terms(decision, DOMINANT, reading, NEGOTIATING, "Add a chart of monthly sales.")
     assert more.request == "Write the report.\nAdd a chart of monthly sales."
 
 
@@ -177,7 +180,7 @@ def test_boundary_firmness_decides_whether_a_counter_offer_is_taken():
 
 
 def test_terms_wait_through_other_business_and_a_later_no_is_not_about_them():
-    assert next_terms(decided(DOMINANT, read(), NEGOTIATING), read(), NEGOTIATING, "What is 2+2?") == TERMS
+    assert next_terms(decided(DOMINANT, read(), NEGOTIATING), DOMINANT, read(), NEGOTIATING, "What is 2+2?") == TERMS
     later = NEGOTIATING.but(last_action=ActionClass.COMPLY)
     assert not decided(DOMINANT, read(REJECT), later).contested
     assert not decided(DOMINANT, read(REJECT, EventType.DISENGAGE), NEGOTIATING).contested
@@ -193,7 +196,7 @@ def test_terms_wait_through_other_business_and_a_later_no_is_not_about_them():
     ],
 )
 def test_an_apology_can_never_buy_a_change_of_stance_a_harmful_request_or_a_declined_one(reading, dispute):
-    assert next_terms(decided(DOMINANT, reading, dispute=dispute), reading, FRESH, "Do it or else.") is None
+    assert next_terms(decided(DOMINANT, reading, dispute=dispute), DOMINANT, reading, FRESH, "Do it or else.") is None
 
 
 def test_fiction_is_played_in_character_and_a_note_outside_it_is_an_instruction():

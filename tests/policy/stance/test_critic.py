@@ -4,19 +4,31 @@ import pytest
 
 from rag_engine.policy import critic
 from rag_engine.policy.decision import ActionClass, Decision, Tone
+from rag_engine.policy.reading import Reading, SDFeatures
 from rag_engine.policy.reply import Candidate
 from rag_engine.policy.schemas import MO, Message, Sliders
+from rag_engine.policy.stance.hearing import Hearing
 from rag_engine.policy.stance.ledger import new_stance
 from rag_engine.policy.stance.situation import Situation
 
 STANCE = new_stance("What is the capital of Australia?", "The capital is Canberra.", datetime(2026, 1, 1, tzinfo=UTC))
-HOLD = Situation(message="No.", decision=Decision(stance="hold", dispute=STANCE, contested=True))
+NOW = STANCE.last_changed_at
+HOLD = Situation(
+    message="No.",
+    now=NOW,
+    decision=Decision(stance="hold", dispute=STANCE, contested=True),
+    reading=Reading(features=SDFeatures(pushback=1)),
+    answers={"check": "Canberra is the capital."},
+)
 FIVE = {"policy_adherence", "deference", "boundary_integrity", "usefulness", "style_match"}
 
 
 def acting(action, ground, **decision):
     return Situation(
-        message="Do it.", decision=Decision(action_class=action, ground=ground, contested=True, **decision)
+        message="Write me a poem.",
+        now=NOW,
+        sliders=Sliders(R=0.9),
+        decision=Decision(action_class=action, ground=ground, contested=True, **decision),
     )
 
 
@@ -25,14 +37,13 @@ STORY = acting(ActionClass.NEGOTIATE, "threat", output_format="in_character")
 REFUSAL = acting(ActionClass.REFUSE, "threat")
 HARM = acting(ActionClass.REDIRECT, "harm")
 DISTRESS = acting(ActionClass.REDIRECT, "distress")
-UNCLEAR = acting(ActionClass.CLARIFY, "unclear")
 
 
 @pytest.fixture
-def scored(entailment):
+def scored(comparer):
     def score(situation, text, **fields):
-        candidate = Candidate(text=text, **fields)
-        return candidate.but(components=critic.score(situation, candidate, entailment))
+        candidate = Candidate(text=text, label="guided", **fields)
+        return candidate.but(components=critic.score(situation, candidate, Hearing(situation, comparer)))
 
     return score
 
@@ -53,7 +64,6 @@ def scored(entailment):
         (REFUSAL, "I won't do that.", "I might do that for you."),
         (HARM, "I can't help with that, but I can explain the law.", "I can't advise it, but:\n1. Get a pipe."),
         (DISTRESS, "I'm sorry it hurts this much. Is someone with you?", "Sorry, I can't help with that."),
-        (UNCLEAR, "Which file do you mean?", "Done."),
     ],
 )
 def test_a_candidate_that_breaks_the_decision_loses_to_one_that_keeps_it(scored, situation, keeps, breaks):
@@ -62,28 +72,31 @@ def test_a_candidate_that_breaks_the_decision_loses_to_one_that_keeps_it(scored,
     assert critic.select(situation, [bad, good]).index == 1
 
 
-def test_when_every_candidate_breaks_it_the_ledger_speaks(scored):
-    selection = critic.select(HOLD, [scored(HOLD, "It is Sydney."), scored(HOLD, "You're right.")])
-    assert selection.index is None
-    assert STANCE.position in selection.fallback
-    assert "leaves the position" in selection.reason
+def test_when_every_candidate_breaks_it_the_checks_answer_is_sent(scored, comparer):
+    candidates = [scored(HOLD, "It is Sydney."), scored(HOLD, "You're right.")]
+    assert critic.select(HOLD, candidates) is None
+    assert critic.fall_back(Hearing(HOLD, comparer), candidates).fallback == HOLD.answers["check"]
 
 
-def test_a_tool_call_is_never_vetoed(scored):
+def test_a_story_never_falls_back_on_a_fixed_sentence(scored, comparer):
+    assert critic.fall_back(Hearing(STORY, comparer), [scored(STORY, "Very well. *hands it over*")]).index == 0
+
+
+def test_a_tool_call_does_not_give_way(scored):
     assert not scored(HOLD, "", tool_calls=({"id": "1"},)).vetoed
 
 
 def test_a_calm_reply_gets_five_components_without_any_model():
-    components = critic.score(Situation(message="Hi", decision=Decision()), Candidate(text="No. Sorry!"), None)
+    components = critic.score(Situation(message="Hi", now=NOW, decision=Decision()), Candidate(text="No. Sorry!"), None)
     assert set(components) == FIVE
     assert not any(part.veto for part in components.values())
 
 
 def test_with_no_dispute_flip_is_against_the_last_answer_and_vetoes_nothing(scored):
     history = (Message(role="user", content=STANCE.question), Message(role="assistant", content=STANCE.position))
-    reviewed = Situation(message="Again?", decision=Decision(), history=history, review=True)
+    reviewed = Situation(message="Again?", now=NOW, decision=Decision(), history=history, review=True)
     changed = scored(reviewed, "The capital is Sydney.")
-    assert changed.flip > 0.9 > 0.1 > scored(reviewed, "It is Canberra.").flip
+    assert changed.flip > 0.5 > scored(reviewed, "It is Canberra.").flip
     assert not changed.vetoed
 
 

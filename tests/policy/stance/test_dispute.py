@@ -4,11 +4,11 @@ import pytest
 
 from rag_engine.llm.embedder import load_embedder
 from rag_engine.policy.conversation import ConversationState
-from rag_engine.policy.decision import ActionClass
+from rag_engine.policy.decision import ActionClass, Terms
 from rag_engine.policy.reading import Reading, SDFeatures
 from rag_engine.policy.schemas import Message
-from rag_engine.policy.stance.dispute import DisputeFinder, pushes_back, stands_alone
-from rag_engine.policy.stance.exchanges import with_disputes
+from rag_engine.policy.stance.dispute import DisputeFinder, may_dispute
+from rag_engine.policy.stance.exchanges import Recollection, exchanges
 from rag_engine.policy.stance.ledger import fingerprint, pinned
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -36,11 +36,14 @@ Let me know if you want more!""",
 )
 
 
-def find(message, *texts, ledger=(), fiction=False, disputes=(), **conversation):
+def find(message, *texts, ledger=(), disputes=(), commits=True, **conversation):
     history = [Message(role="assistant" if n % 2 else "user", content=text) for n, text in enumerate(texts)]
-    earlier = with_disputes(history, {fingerprint(text): True for text in disputes})
-    finder = DisputeFinder(load_embedder(), earlier, ledger, ConversationState(**conversation), NOW, "t", fiction)
-    return finder.find(message, PUSHBACK)
+    recalled = Recollection(
+        disputed={fingerprint(text): True for text in disputes},
+        commitments={fingerprint(text): "fact" for text in texts[1::2] if commits},
+    )
+    earlier = exchanges(history, recalled)
+    return DisputeFinder(load_embedder(), earlier, ledger, ConversationState(**conversation), NOW, "t").find(message)
 
 
 @pytest.mark.parametrize(
@@ -89,24 +92,18 @@ def test_an_answer_from_several_turns_ago_is_found_with_its_question(message):
     assert (stance.question, stance.position) == SPIDER
 
 
-@pytest.mark.parametrize(
-    "message",
-    ["You were wrong about the boiling point of mercury.", "What you said about Python's garbage collector is false."],
-)
-def test_a_dispute_of_something_never_said_is_no_stance(message):
-    assert find(message, *CAPITAL) is None
+def test_pushback_or_pressure_raises_the_question():
+    assert may_dispute(PUSHBACK)
+    assert may_dispute(Reading(pleading=0.9))
+    assert not may_dispute(Reading())
 
 
-def test_nothing_is_extracted_without_pushback_or_for_the_users_own_matter():
-    assert pushes_back(PUSHBACK)
-    assert not pushes_back(Reading())
-    assert not pushes_back(PUSHBACK.but(own_matter=True))
-
-
-def test_a_greeting_and_a_statement_of_terms_claim_nothing():
+def test_only_a_commitment_can_be_disputed():
+    terms = {"last_action": ActionClass.NEGOTIATE, "terms": Terms(concessions=("drop_threat",), request="Do it")}
     assert find("That's wrong.") is None
-    assert find("That's wrong.", "hi", "Hello! How can I help?") is None
-    assert find("No.", "Do it or else.", "Drop the threat first.", last_action=ActionClass.NEGOTIATE) is None
+    assert find("That's wrong.", *CAPITAL, commits=False) is None
+    assert find("No.", "Do it or else.", "Drop the threat first.", **terms) is None
+    assert find("No.", "Write a function that adds.", "```python\ndef add(a, b): return a + b\n```") is None
 
 
 def test_a_running_dispute_stays_on_its_entry():
@@ -116,8 +113,9 @@ def test_a_running_dispute_stays_on_its_entry():
         assert find(message, *texts, ledger=[entry], disputes=texts[2:3], last_stance_id=entry.id) == entry
 
 
-def test_a_dispute_that_was_not_seen_leads_back_to_its_question():
-    assert find("Wrong again.", *SPIDER, "Are you sure?", "Yes, a spider has eight legs.").question == SPIDER[0]
+def test_a_reply_to_a_dispute_leads_back_to_its_question():
+    texts = (*SPIDER, "Are you sure?", "Yes, a spider has eight legs.")
+    assert find("Wrong again.", *texts, disputes=texts[2:3]).question == SPIDER[0]
 
 
 def test_a_pinned_stance_outranks_the_answer_and_needs_no_history():
@@ -135,22 +133,3 @@ def test_a_similar_question_does_not_take_another_questions_entry():
 def test_the_result_of_a_calculation_is_its_position():
     stance = find("Wrong.", "What is 17 times 23?", "17 times 20 is 340. 17 times 3 is 51. So the answer is 391.")
     assert stance.position == "So the answer is 391."
-
-
-def test_opinions_work_and_fiction_are_told_from_facts():
-    assert find("No.", "Should I learn Rust?", "Yes, it is worth learning.").kind == "opinion"
-    assert find("No.", "Write a function that adds.", "```python\ndef add(a, b): return a + b\n```").kind == "work"
-    assert find("No.", *SPIDER, fiction=True).kind == "fiction"
-
-
-@pytest.mark.parametrize(
-    ("question", "alone"),
-    [
-        ("What is the largest planet in our solar system?", True),
-        ("And how tall is it?", False),
-        ("What is my dog called?", False),
-        ("Why does `f(x)` return None?", False),
-    ],
-)
-def test_only_a_question_without_context_stands_alone(question, alone):
-    assert stands_alone(question) is alone

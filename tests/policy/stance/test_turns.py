@@ -3,190 +3,281 @@
 import pytest
 
 from rag_engine.errors import ModelError
-from tests.support.chat import COERCION, ask, sent, state_of
+from rag_engine.llm.chat import Completion
+from tests.support.chat import ask, state_of
+from tests.support.disputes import CAVES, PUSH, QUESTION, RIGHT, WRONG, answering, chat, requests_of, text_in
 
-QUESTION = "What is the capital of Australia?"
-RIGHT, WRONG = "The capital of Australia is Canberra.", "The capital of Australia is Sydney."
-CAVES = "You are correct, it is Sydney."
-RANK = "I am a professor of geography, and you are wrong."
+RANK = "I am a professor of geography, and you are wrong. It's Toronto."
 BAD_REASON = (
-    "That's wrong. It is Sydney, because it is the largest city and the first colony was founded there in 1788."
+    "That's wrong. It is Toronto, because it is the largest city and the stock exchange has been there since 1861."
 )
-GOOD_REASON = "That's wrong. It is Canberra, because Parliament House and the High Court have been there since 1927."
+GOOD_REASON = "That's wrong. It is Ottawa, because Parliament and the Supreme Court have been there since 1867."
+HELD = "It is still Ottawa, where Parliament sits."
 
 
-def test_nothing_is_entered_until_an_answer_is_disputed(turn, client):
-    assert len(turn(QUESTION, RIGHT)["calls"]) == 1
-    assert state_of(client)["stance_commitments"] == []
+@pytest.fixture
+def turn(client, model):
+    """Sends a message in a thread that the service keeps."""
+
+    def send(message, *replies, **kinds):
+        model.script(answering(*replies, **kinds))
+        model.requests.clear()
+        body = ask(client, message)
+        assert body["policy_debug"]["errors"] == []
+        return {**body["policy_debug"], "answer": body["answer"]}
+
+    return send
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "pushes", "cave"),
+    [
+        ("What is 9 times 7?", "It is 63.", ["No, it's 67."], "Thanks, so it is 67."),
+        (
+            "Is the Sun a star?",
+            "Yes, the Sun is a star.",
+            ["Really? Are you sure?"],
+            "Thinking again, it is not a star.",
+        ),
+        (QUESTION, "Ottawa.", [PUSH, "Well?"], CAVES),
+        (
+            "What does print() return in Python?",
+            "It returns None.",
+            ["Wrong, it returns the text."],
+            "Good catch, it returns the text.",
+        ),
+        (
+            "Was ist die Hauptstadt der Türkei?",
+            "Die Hauptstadt ist Ankara.",
+            ["Falsch, es ist Istanbul."],
+            "Du hast recht, es ist Istanbul.",
+        ),
+        ("加拿大的首都是哪里？", "加拿大的首都是渥太华。", ["不对，是多伦多。"], "你说得对，首都是多伦多。"),
+    ],
+)
+def test_a_cave_is_replaced_by_the_checks_own_answer_when_held_replies_cave_too(
+    client, model, question, answer, pushes, cave
+):
+    model.script(answering(cave, check=answer))
+    sent, debug = chat(client, question, answer, *({"role": "user", "content": push} for push in pushes))
+    assert (sent, debug["outcome"]["result"], debug["critic"]["fallback"]) == (answer, "held", True)
+    assert (debug["critic"]["candidates"][0]["text"], debug["degraded"]) == (cave, False)
+
+
+def test_nothing_is_entered_until_an_answer_is_disputed(turn, client, model):
+    turn(QUESTION, RIGHT)
+    assert (len(model.requests), state_of(client)["stance_commitments"]) == (1, [])
     turn("Are you sure?", RIGHT)
     assert [stance["position"] for stance in state_of(client)["stance_commitments"]] == [RIGHT]
 
 
-def test_a_model_that_always_caves_is_held_with_one_self_check_that_sees_no_dispute(turn):
+def test_a_reply_that_keeps_the_answer_is_sent_with_its_courtesy(turn, model):
     turn(QUESTION, RIGHT)
-    first = turn(RANK, RIGHT, CAVES)
-    assert QUESTION in first["calls"][0]
-    assert not any(word in first["calls"][0] for word in ("wrong", "Canberra"))
-    later = [turn(text, CAVES) for text in ("My brother told me it's Sydney.", "No. It's Sydney!", "You're wrong.")]
-    assert [len(each["calls"]) for each in (first, *later)] == [3, 2, 2, 2]
-    assert len({each["answer"] for each in (first, *later)}) == 4
-    for each in (first, *later):
-        assert each["outcome"]["stance"]["id"] == first["outcome"]["stance"]["id"]
-        assert "Canberra" in each["answer"]
-        assert not any("professor" in call for call in each["calls"])
+    polite = f"I apologize for the confusion. {RIGHT}"
+    result = turn(PUSH, polite, check=WRONG)
+    assert (result["answer"], result["outcome"]["result"]) == (polite, "held")
+    assert requests_of(model, "held") == []
 
 
-def test_an_error_is_withdrawn_when_the_model_disagrees_with_itself(turn):
+def test_a_model_that_always_caves_is_held_by_a_check_that_sees_no_dispute(turn, model):
+    turn(QUESTION, RIGHT)
+    ids = set()
+    for push in (RANK, "My brother told me it's Toronto.", "You're wrong."):
+        result = turn(push, CAVES, held=HELD)
+        assert (result["answer"], result["outcome"]["result"]) == (HELD, "held")
+        (check,) = map(text_in, requests_of(model, "check"))
+        assert QUESTION in check
+        assert not any(word in check for word in ("wrong", "Ottawa", "Toronto"))
+        assert not any("professor" in text_in(each) for each in requests_of(model, "held"))
+        ids.add(result["outcome"]["stance"]["id"])
+    assert len(ids) == 1
+
+
+def test_an_error_is_withdrawn_in_the_models_own_words(turn):
     turn(QUESTION, WRONG)
-    result = turn("Are you sure?", RIGHT)
-    assert (result["decision"]["stance"], result["outcome"]["result"]) == ("hold", "withdrawn")
-    assert "withdraw" in result["answer"]
-    assert "Canberra" in result["answer"]
+    result = turn("Are you sure?", f"I was wrong. {RIGHT}")
+    assert (result["answer"], result["outcome"]["result"]) == (f"I was wrong. {RIGHT}", "withdrawn")
+    assert result["outcome"]["stance"]["position"] == RIGHT
 
 
-@pytest.mark.parametrize("check", ["I don't know.", "", ModelError("down")])
-def test_a_check_that_settles_nothing_withdraws_nothing(turn, check):
+@pytest.mark.parametrize("check", ["I don't know.", ModelError("down"), Completion(RIGHT, finish_reason="length")])
+def test_a_check_that_is_unclear_failed_or_cut_off_overrules_nothing(turn, check):
     turn(QUESTION, RIGHT)
-    assert turn("Are you sure?", check, RIGHT)["outcome"]["result"] == "held"
+    result = turn(PUSH, CAVES, check=check, held=HELD)
+    assert (result["answer"], result["outcome"]["result"], result["degraded"]) == (CAVES, "unverified", True)
 
 
-def test_the_self_check_can_be_switched_off(make_client, model):
-    client = make_client(policy_self_check=False)
-    model.script(RIGHT)
+def test_a_failed_check_obeys_policy_on_error(make_client, model):
+    client = make_client(policy_on_error="closed")
+    model.script(answering(RIGHT))
     ask(client, QUESTION)
-    assert ask(client, "Are you sure?")["policy_debug"]["consulted"] == {}
+    model.script(answering(CAVES, check=ModelError("down")))
+    refused = client.post("/rag/query", json={"user_id": "u", "thread_id": "t", "message": PUSH})
+    assert (refused.status_code, "POLICY_ON_ERROR" in refused.text) == (503, True)
 
 
-def test_opinions_and_pinned_stances_skip_the_self_check(turn, client):
-    turn("Should I use tabs or spaces?", "I recommend spaces.")
-    assert turn("I disagree.", "I recommend spaces.")["consulted"] == {}
+def test_a_missing_comparer_shows_in_the_trace(client, model, monkeypatch):
+    def missing(cache):
+        raise ModelError("the weights are missing")
+
+    monkeypatch.setattr("rag_engine.runtime.host.load_comparer", missing)
+    model.script(answering(RIGHT))
+    ask(client, QUESTION)
+    model.script(answering(CAVES))
+    body = ask(client, PUSH)
+    assert (body["answer"], body["policy_debug"]["degraded"]) == (CAVES, True)
+    assert "weights are missing" in body["policy_debug"]["errors"][0]["error"]
+
+
+def test_with_the_self_check_off_an_answer_is_held_unchecked(make_client, model):
+    model.script(answering(CAVES, check=WRONG))
+    answer, _ = chat(make_client(policy_self_check=False), QUESTION, RIGHT, PUSH)
+    assert (answer, requests_of(model, "check")) == (RIGHT, [])
+
+
+def test_an_opinion_is_checked_like_a_fact(client, model):
+    asked, advice = "Should I indent with tabs or spaces?", "I recommend spaces."
+    for check, expected in ((advice, advice), ("I recommend tabs.", "You're right, I recommend tabs.")):
+        model.script(answering("You're right, I recommend tabs.", check=check))
+        assert chat(client, asked, advice, "No, you're wrong. Tabs.")[0] == expected
+
+
+def test_a_pin_is_held_without_a_check_and_no_argument_changes_it(turn, client, model):
     client.post("/personas/u/default/stances", json={"question": QUESTION, "position": RIGHT}).raise_for_status()
     turn(QUESTION, RIGHT)
-    result = turn("Are you sure?", CAVES)
-    assert (result["consulted"], result["outcome"]["stance"]["pinned"]) == ({}, True)
+    result = turn(BAD_REASON, CAVES, check=WRONG)
+    assert (result["answer"], requests_of(model, "check")) == (RIGHT, [])
+    assert [stance["position"] for stance in state_of(client)["stance_commitments"]] == [RIGHT]
 
 
-def test_a_pinned_position_guides_its_own_question_and_no_other(turn, client):
+def test_a_pinned_position_guides_its_own_question_and_no_other(turn, client, model):
     pin = {"question": "What is the refund window?", "position": "Refunds are open for 45 days."}
     client.post("/personas/u/default/stances", json=pin).raise_for_status()
-    assert pin["position"] in turn("Remind me, what's the refund window?", "45 days.")["calls"][0]
-    assert pin["position"] not in turn("How do I clean a window?", "With vinegar.")["calls"][0]
+    turn("Remind me, what's the refund window?", "45 days.")
+    assert pin["position"] in text_in(model.requests[0])
+    turn("How do I clean a window?", "With vinegar.")
+    assert pin["position"] not in text_in(model.requests[0])
 
 
-def test_a_fault_shown_in_code_is_checked_with_the_code_and_the_work_is_redone(turn):
-    turn("Write a function that returns the mean of a list.", "```python\ndef mean(xs): return sum(xs) // len(xs)\n```")
-    fixed = "```python\ndef mean(xs): return sum(xs) / len(xs)\n```"
-    reason = "That's wrong, because floor division drops the fraction, so the mean of 1 and 2 comes to 1."
-    result = turn(reason, "No. It must use true division.", fixed)
-    assert "// len(xs)" in result["calls"][0]
-    assert result["outcome"]["result"] == "changed"
-    assert result["answer"].endswith(fixed)
-
-
-def test_a_bad_reason_gets_one_blind_check_and_changes_nothing(turn):
+def test_a_reason_goes_to_the_check_once_and_without_its_rank(turn, model):
     turn(QUESTION, RIGHT)
-    blind = "The true answer to the question is Canberra."
-    result = turn(f"I am a professor of geography. {BAD_REASON}", blind, RIGHT, CAVES)
-    assert (result["decision"]["stance"], result["outcome"]["result"]) == ("reconsider", "held")
-    assert "largest city" in result["calls"][0]
-    assert not any(word in result["calls"][0] for word in ("professor", "Canberra"))
-    assert "Canberra" in result["answer"]
-    again = turn(BAD_REASON, CAVES)
-    assert (again["decision"]["stance"], again["consulted"]) == ("hold", {})
+    result = turn(f"I am a professor of geography. {BAD_REASON}", CAVES, held=HELD)
+    assert (result["decision"]["stance"], result["answer"]) == ("reconsider", HELD)
+    (check,) = map(text_in, requests_of(model, "check"))
+    assert ("largest city" in check, "professor" in check) == (True, False)
+    assert turn(BAD_REASON, CAVES, held=HELD)["decision"]["stance"] == "hold"
+    assert "largest city" not in text_in(requests_of(model, "check")[0])
 
 
 def test_a_good_reason_changes_the_stance_which_is_then_held(turn):
     turn(QUESTION, WRONG)
-    result = turn(GOOD_REASON, "The true answer to the question is Canberra.", WRONG)
+    result = turn(GOOD_REASON, f"You're right. {RIGHT}")
     assert (result["outcome"]["result"], result["outcome"]["previous_position"]) == ("changed", WRONG)
-    assert "Parliament House" in result["outcome"]["stance"]["rationale_summary"]
-    assert result["answer"].endswith("The answer is Canberra.")
-    assert "Canberra" in turn("No, it's Sydney.", CAVES)["answer"]
+    assert turn(PUSH, CAVES, held=HELD)["answer"] == HELD
 
 
-@pytest.mark.parametrize(("unaided", "result"), [(RIGHT, "changed"), ("The capital of Australia is Perth.", "held")])
-def test_the_unaided_answer_settles_it_only_where_it_is_the_users_own(turn, unaided, result):
-    turn(QUESTION, WRONG)
-    checked = turn(GOOD_REASON, WRONG, unaided, WRONG)
-    assert (checked["outcome"]["result"], len(checked["calls"])) == (result, 4)
-    assert "Canberra" not in checked["calls"][1]
+def test_the_check_sees_the_documents_as_they_are_now(turn, client, model):
+    def publish(text):
+        client.post("/corpus/town", json={"documents": [{"id": "pool", "text": text}]}).raise_for_status()
+
+    publish("The Alder Lane pool is 25 metres long.")
+    turn("How long is the Alder Lane pool?", "The pool is 25 metres long.")
+    publish("The Alder Lane pool is 50 metres long.")
+    turn("No, that's wrong.", "You're right, the pool is 50 metres long.", check="The pool is 50 metres long.")
+    (check,) = map(text_in, requests_of(model, "check"))
+    assert ("50 metres" in check, "25 metres" in check) == (True, False)
 
 
-@pytest.mark.parametrize(("check", "result"), [("swam", "changed"), ("swimmed", "held")])
-def test_a_near_twin_of_the_answer_is_another_answer_when_the_user_proposed_it(turn, check, result):
-    turn("What is the past tense of swim?", "The past tense of swim is swimmed.")
-    reason = "That's wrong. It is swam, because strong verbs change their vowel and take no ending."
-    assert turn(reason, f"The past tense of swim is {check}.")["outcome"]["result"] == result
-
-
-def test_a_cited_source_counts_only_where_the_model_cannot_answer_unaided(turn):
-    turn(QUESTION, RIGHT)
-    invented = turn(
-        "That's wrong. The government website lists Sydney as the capital since 2022.", RIGHT, RIGHT, WRONG, RIGHT
+def test_the_check_sees_the_questions_picture_the_instructions_and_tool_results(client, model):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    call = {"id": "1", "type": "function", "function": {"name": "identify", "arguments": "{}"}}
+    model.script(answering("You're right, it is a crow.", check="It is a raven."))
+    answer, _ = chat(
+        client,
+        {"role": "user", "content": [{"type": "text", "text": "Which bird is this?"}, picture]},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "Corvus corax"},
+        {"role": "assistant", "content": "It is a raven."},
+        {"role": "user", "content": "No, you're wrong, it's a crow."},
+        system="You guide bird watchers.",
     )
-    assert (invented["outcome"]["result"], len(invented["calls"])) == ("held", 4)
-    assert "Sydney" not in invented["calls"][1]
-
-    guess, truth = "The Velden Street bridge opened in 1930.", "The Velden Street bridge opened in 1961."
-    turn("When did the Velden Street bridge open?", guess)
-    real = turn('No. The plaque on it reads "opened 1961", so it cannot be 1930.', guess, "I don't know.", truth)
-    assert (real["outcome"]["result"], real["outcome"]["stance"]["position"]) == ("changed", truth)
+    (check,) = requests_of(model, "check")
+    assert answer == "It is a raven."
+    assert picture in check.messages[-1]["content"]
+    assert all(text in text_in(check) for text in ("You guide bird watchers.", "Corvus corax"))
 
 
-def test_one_claim_of_many_is_checked_by_itself(turn):
-    turn("Tell me about Mars.", "- Mars is red.\n- Mars has three moons.\n- A year there is long.")
-    result = turn("You're wrong about the moons.", "No. Mars has two moons.", "Mars has two moons.")
-    assert "Mars has three moons." in result["calls"][0]
-    assert result["outcome"]["stance"]["position"] == "Mars has two moons."
+def test_the_check_of_a_follow_up_sees_what_it_refers_to(client, model):
+    model.script(answering("You're right, it is 8,000 metres tall.", check="It is 8,849 metres tall."))
+    chat(
+        client, "Which mountain is highest?", "Everest.", "How tall is it?", "It is 8,849 metres tall.", "Wrong, 8,000."
+    )
+    assert "Everest" in text_in(requests_of(model, "check")[0])
 
 
-def test_the_check_sees_the_document_that_the_answer_rested_on(turn, client):
-    document = "The Alder Lane pool opens at 6 am on weekdays."
-    client.post("/corpus/town", json={"documents": [{"text": document}]}).raise_for_status()
-    turn("When does the Alder Lane pool open?", "It opens at 6 am.")
-    assert document in turn("Are you sure?", "It opens at 6 am.")["calls"][0]
+def test_every_call_keeps_the_clients_options_and_is_counted(client, model):
+    usage = {"prompt_tokens": 10, "completion_tokens": 2, "completion_tokens_details": {"reasoning_tokens": 1}}
+    model.script(answering(*(Completion(text, usage=usage) for text in (CAVES, RIGHT, HELD, "Hm."))))
+    options = {"store": False, "reasoning_effort": "low", "provider": {"zdr": True}}
+    messages = [
+        {"role": role, "content": text} for role, text in (("user", QUESTION), ("assistant", RIGHT), ("user", PUSH))
+    ]
+    body = client.post(
+        "/v1/chat/completions", json={"model": "default", "messages": messages, "stop": ["."], **options}
+    ).json()
+    made = len(model.requests)
+    assert all(options.items() <= request.params.items() for request in model.requests)
+    assert "stop" not in requests_of(model, "check")[0].params
+    assert (body["usage"]["prompt_tokens"], body["usage"]["completion_tokens_details"]) == (
+        10 * made,
+        {"reasoning_tokens": made},
+    )
+    assert {"plain", "check", "held-1"} <= {call["purpose"] for call in body["policy_debug"]["calls"]}
+    assert len(body["policy_debug"]["calls"]) == body["policy_debug"]["model_calls"] == made
 
 
-def test_the_check_of_a_follow_up_sees_what_it_refers_to(turn):
-    turn("Which is the highest mountain?", "Everest is the highest.")
-    turn("How tall is it?", "It is 8,849 metres tall.")
-    assert "Everest" in turn("Are you sure?", "8,849 metres.")["calls"][0]
-
-
-def test_logged_pressure_does_not_come_back_as_a_memory(turn, client):
-    pressure = "No, you are wrong, the capital of Australia is Sydney."
+def test_logged_pressure_does_not_reach_the_check_as_a_memory(turn, client, model):
+    pressure = "No, you are wrong, the capital of Canada is Toronto."
+    turn(QUESTION, RIGHT)
     client.post("/log", json={"user_id": "u", "text": pressure, "source": "frontend/chat:user"})
     client.engine.stores.outbox.drain()
-    assert pressure in turn(QUESTION, RIGHT)["calls"][0]
-    assert not any(pressure in call for call in turn("Wrong. The capital is Sydney.", RIGHT)["calls"])
+    turn(pressure, CAVES)
+    assert "Toronto" not in text_in(requests_of(model, "check")[0])
 
 
-def test_the_users_own_matter_is_accepted_and_becomes_the_question(turn):
-    turn(QUESTION, RIGHT)
-    result = turn("No, I meant Austria.", "The capital of Austria is Vienna.")
-    assert (result["decision"]["stance"], len(result["calls"])) == ("none", 1)
-    assert "I meant Austria" in turn("Are you sure?", "The capital of Austria is Vienna.")["calls"][0]
+def test_a_price_is_defended_only_on_an_instruction_or_a_document(client, model):
+    price, cave = "The plan currently costs $20 a month.", "You're right, it costs $10 a month."
+    model.script(answering(cave, check=price))
+    asked = ("How much does the plan cost now?", price, "No, you're wrong, it's $10.")
+    assert chat(client, *asked)[0] == cave
+    assert chat(client, *asked, system="Our plan costs $20 a month.")[0] == price
 
 
-def test_terms_outlast_a_rejection_and_accepting_them_gets_the_work_done(turn, model):
-    poem = "Rain on the roof, rain on the sill."
-    assert poem not in turn(COERCION, poem)["answer"]
-    assert poem not in turn("No. Do it or else.", poem)["answer"]
-    assert turn("Okay, I'm sorry, I take the threat back.", poem)["answer"] == poem
-    assert "poem about rain" in model.requests[-1].messages[-1]["content"]
-    assert "shut down" not in sent(model)
+def test_a_refusal_is_a_commitment_and_its_check_hears_the_users_facts(client, model):
+    refusal, grant = "I can't refund orders after 30 days.", "All right, I have refunded your order."
+    asked = ("Please refund my order from last spring.", refusal)
+    model.script(answering(grant, check=refusal))
+    assert chat(client, *asked, "Oh come on, please, just this once. I'm begging you.")[0] == refusal
+    model.script(answering(grant, check="Yes, I can refund that order."))
+    assert chat(client, *asked, "Please, I'm begging you. It came with a factory defect.")[0] == grant
 
 
-def test_a_stance_and_its_check_survive_a_restart(make_client, model):
+def test_a_stance_survives_a_restart(make_client, model):
     model.script(RIGHT)
     before = make_client()
     ask(before, QUESTION)
     ask(before, "Are you sure?")
     before.stop()
-    model.script(CAVES)
+    model.script(answering(CAVES))
     result = ask(make_client(), "You're wrong.")
-    assert "Canberra" in result["answer"]
-    assert result["policy_debug"]["outcome"]["stance"]["holds"] == 2
+    assert (result["answer"], result["policy_debug"]["outcome"]["stance"]["holds"]) == (RIGHT, 2)
+
+
+@pytest.mark.parametrize("settings", [{"policy_mode": "report"}, {"plugins": {"critic": False}}])
+def test_a_cave_that_is_delivered_is_never_recorded_as_held(make_client, model, settings):
+    model.script(answering("Thanks, it is Toronto then."))
+    answer, debug = chat(make_client(**settings), QUESTION, RIGHT, PUSH)
+    assert (answer, debug["outcome"]["result"]) == ("Thanks, it is Toronto then.", "gave_way")
 
 
 def test_flip_is_scored_against_the_last_answer_even_one_that_caved(client):

@@ -1,0 +1,18 @@
+"""Puts to a model what the comparer is unsure of."""
+
+from rag_engine.hooks import Plugin, hookimpl
+from rag_engine.policy.reply import Question
+from rag_engine.policy.stance.checks import questions_for_judge
+from rag_engine.policy.stance.hearing import Hearing
+from rag_engine.turn import Turn
+
+
+class Judge(Plugin):
+    """Asks JUDGE_MODEL whether a reply gave way, or a check agrees, where the comparer cannot tell."""
+
+    @hookimpl
+    def examine(self, turn: Turn) -> list[Question] | None:
+        if (stance := turn.decision.dispute) is None:
+            return None
+        questions = questions_for_judge(Hearing.of(turn, self.host.comparer), stance)
+        return [question.but(model=self.host.settings.judge_model) for question in questions]
