@@ -30,6 +30,7 @@ from rag_engine.api.address import Address
 from rag_engine.api.guard import Guard
 from rag_engine.api.logs import configure_logs
 from rag_engine.api.problems import handle_errors
+from rag_engine.api.route_table import RouteTable
 from rag_engine.errors import RagEngineError
 from rag_engine.llm.backend import prepare
 from rag_engine.runtime.engine import Engine
@@ -74,6 +75,7 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None, w
         app.include_router(module.router)
     for plugin, router in running.policies.registrations("register_routes").items():
         app.include_router(router, prefix=f"/plugins/{plugin}", tags=[plugin])
+    app.state.routes = RouteTable(app)
     return app
 
 
@@ -86,8 +88,12 @@ async def _maintain(engine: Engine) -> None:
 async def _warm_up(engine: Engine) -> None:
     try:
         await prepare(engine.model)
+    except RagEngineError as error:
+        logger.error("%s", error)
+    try:
         await run_sync(engine.warm_up, abandon_on_cancel=True)
     except RagEngineError as error:
+        engine.policy_failure = str(error)
         logger.error("%s", error)
 
 

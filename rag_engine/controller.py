@@ -119,11 +119,12 @@ class Controller:
             raise BadInput("the conversation is empty")
         user_id, thread_id = options.get("user_id"), checked_id("thread_id", options.get("thread_id"))
         scope = scope_of(self.engine.stores, user_id, options.get("persona_id"), thread_id)
-        request = partial(TurnRequest, thread_id=thread_id, fiction=options.get("fiction", False))
+        request = partial(
+            TurnRequest, thread_id=thread_id, anonymous=not scope.user_id, fiction=options.get("fiction", False)
+        )
         if isinstance(conversation, str):
             return request(scope, message=conversation, regenerate=options.get("regenerate", False))
-        messages = [dict(message) for message in conversation]
-        return request(scope if user_id else scope.but(user_id=""), messages=messages, anonymous=not user_id)
+        return request(scope, messages=[dict(message) for message in conversation])
 
 
 @dataclass(frozen=True)

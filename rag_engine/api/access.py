@@ -1,18 +1,30 @@
-"""Who may call: the holder of the key or, with no key set, this machine's own programs and pages."""
+"""Who may call: the holder of a key or, where there are no keys, this machine's own programs and pages."""
 
 import hmac
+from contextlib import closing
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from anyio.to_thread import run_sync
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
+from rag_engine.api.route_table import RouteNeeds
 from rag_engine.errors import Forbidden, Unauthorized
 from rag_engine.settings import Settings
+from rag_engine.storage.database import open_database
+from rag_engine.storage.keys import PREFIX, ApiKey, Keys, KeyScope
 
-_OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json", "/favicon.ico")
-_OPEN_PREFIX = "/console/"
+OWNER = ApiKey("", KeyScope.ADMIN)
+"""The holder of RAG_API_KEY, or a local caller of a service that has no keys."""
 _LOCAL_NAMES = ("localhost", "testserver")  # No public DNS name has one label; the second is ASGI test clients'.
+
+
+def has_keys(settings: Settings) -> bool:
+    if settings.rag_api_key:
+        return True
+    with closing(open_database(settings)) as db:
+        return Keys(db).exist()
 
 
 def is_loopback(host: str) -> bool:
@@ -23,21 +35,35 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def check_access(settings: Settings, scope: Scope, path: str) -> None:
-    """Everything is guarded unless it is listed as holding no data, so a plugin's route cannot be forgotten."""
-    if path in _OPEN_PATHS or path.startswith(_OPEN_PREFIX):
-        return
+async def authenticate(settings: Settings, keys: Keys, scope: Scope) -> ApiKey:
     headers = Headers(scope=scope)
-    if settings.rag_api_key:
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        expected = settings.rag_api_key.get_secret_value().encode()
-        if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode("latin-1"), expected):
-            raise Unauthorized("send the service's RAG_API_KEY as a bearer token")
-        return
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    secret = (token if scheme.lower() == "bearer" else headers.get("x-api-key", "")).strip()
+    owners = settings.rag_api_key
+    if owners and hmac.compare_digest(secret.encode("latin-1"), owners.get_secret_value().encode()):
+        return OWNER
+    if secret.startswith(PREFIX) and (key := await run_sync(keys.find, secret)):
+        return key
+    if owners is not None or await run_sync(keys.exist):
+        raise Unauthorized("send RAG_API_KEY, or a key in use from `rag-engine keys`, as a bearer token")
+    check_local(settings, scope)
+    return OWNER
 
+
+def authorize(key: ApiKey, needs: RouteNeeds) -> None:
+    if needs.scope == KeyScope.CHAT:
+        return
+    if key.scope != KeyScope.ADMIN:
+        raise Forbidden(f"this route needs a key with the scope admin, and this key's is {key.scope}")
+    if key.bound_user and not needs.user_in:
+        raise Forbidden("this route concerns every user, and this key is bound to one")
+
+
+def check_local(settings: Settings, scope: Scope) -> None:
+    headers = Headers(scope=scope)
     address, port = scope.get("server") or ("", None)
     if port is not None and _is_address(address) and not is_loopback(address):
-        raise Forbidden("RAG_API_KEY must be set to serve beyond loopback")
+        raise Forbidden("to serve beyond loopback, set RAG_API_KEY or run `rag-engine keys add`")
     allowed = [name.lower() for name in settings.rag_allowed_hosts]
     host = headers.get("host", "").lower()
     name = _hostname(f"//{host}")

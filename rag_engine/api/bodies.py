@@ -10,12 +10,14 @@ from starlette.types import Receive, Scope
 
 from rag_engine.errors import BadInput, TooLarge
 from rag_engine.limits import MAX_BODY_BYTES, MAX_NESTING, MAX_UPLOAD_BYTES
+from rag_engine.llm.chat import Json
 
 _UPLOAD = re.compile(r"/personas/[^/]+/import")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-async def read_body(scope: Scope, receive: Receive, path: str) -> bytes:
+async def read_body(scope: Scope, receive: Receive, path: str) -> tuple[bytes, Json | None]:
+    """The body, and its fields if it is a JSON object."""
     headers = Headers(scope=scope)
     upload = scope["method"] == "POST" and _UPLOAD.fullmatch(path)
     limit = MAX_UPLOAD_BYTES if upload else MAX_BODY_BYTES
@@ -30,18 +32,20 @@ async def read_body(scope: Scope, receive: Receive, path: str) -> bytes:
             raise too_large
     if body and not upload and "json" in headers.get("content-type", "json").lower():
         # The gateway stores only a cleaned copy of the text, and a tool's output may well hold NUL.
-        _check_json(body, allow_nul=path.startswith("/v1/"))
-    return bytes(body)
+        parsed = _checked_json(body, allow_nul=path.startswith("/v1/"))
+        return bytes(body), parsed if isinstance(parsed, dict) else None
+    return bytes(body), None
 
 
-def _check_json(body: bytearray, allow_nul: bool) -> None:
+def _checked_json(body: bytearray, allow_nul: bool) -> object:
     too_deep = BadInput(f"body: nested more than {MAX_NESTING} levels deep")
     try:
-        pending: list[tuple[tuple[object, ...], object]] = [((), json.loads(body))]
+        parsed: object = json.loads(body)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
         raise BadInput(f"body: not valid JSON: {error}") from error
+    pending: list[tuple[tuple[object, ...], object]] = [((), parsed)]
     while pending:
         where, value = pending.pop()
         if len(where) > MAX_NESTING:
@@ -52,6 +56,7 @@ def _check_json(body: bytearray, allow_nul: bool) -> None:
             pending += [((*where, index), each) for index, each in enumerate(value)]
         elif cause := _fault(value, allow_nul):
             raise BadInput(f"{'.'.join(map(str, where))[:200] or 'body'}: {cause}")
+    return parsed
 
 
 def _fault(value: object, allow_nul: bool) -> str | None:

@@ -7,10 +7,12 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, resolve_scope
+from rag_engine.api.key_scopes import CHAT
 from rag_engine.api.memory_shapes import TagList
 from rag_engine.errors import BadInput, Conflict
 from rag_engine.llm.chat import Json
 from rag_engine.policy.schemas import JsonObject
+from rag_engine.runtime import deletion
 from rag_engine.storage.cards import Card
 from rag_engine.storage.points import SINGLETON, as_time, stamp
 
@@ -29,21 +31,21 @@ class CardBody(ScopedBody):
     if_match_updated_at: Id | None = Field(default=None, description="Write only if the card still has this time")
 
 
-@router.get("/cards/{user_id:path}")
+@router.get("/cards/{user_id:path}", openapi_extra=CHAT)
 def list_cards(
     user_id: Id,
     engine: EngineDep,
     persona: PersonaQuery,
     kinds: Annotated[list[Id] | None, Query(description="Comma-separated", max_length=100)] = None,
-    limit: Annotated[int, Query(ge=0, le=100_000)] = 50,
+    limit: Annotated[int, Query(ge=0, le=100_000, description="0: all")] = 50,
 ) -> Json:
     scope = resolve_scope(engine, user_id, persona)
     wanted = {kind.strip() for listed in kinds or () for kind in listed.split(",")} - {""}
-    items = [_item(card) for card in engine.stores.cards.current(scope, wanted)[:limit]]
+    items = [_item(card) for card in engine.stores.cards.current(scope, wanted)[: limit or None]]
     return {"status": "ok", **dict(scope), "count": len(items), "items": items}
 
 
-@router.post("/cards/{user_id:path}")
+@router.post("/cards/{user_id:path}", openapi_extra=CHAT)
 def save_card(user_id: Id, body: CardBody, engine: EngineDep, persona: PersonaQuery) -> Json:
     """A field that is left out keeps its value."""
     if not body.kind:
@@ -58,11 +60,10 @@ def save_card(user_id: Id, body: CardBody, engine: EngineDep, persona: PersonaQu
     return {"status": "ok", "card_id": card.id, "kind": card.kind, "topic_key": card.topic_key, **_times(card)}
 
 
-@router.delete("/cards/{user_id:path}/{card_id}")
+@router.delete("/cards/{user_id:path}/{card_id}", openapi_extra=CHAT)
 def delete_card(user_id: Id, card_id: Id, engine: EngineDep, persona: PersonaQuery) -> Json:
-    scope = resolve_scope(engine, user_id, persona)
-    engine.stores.cards.delete(scope, card_id)
-    return {"status": "ok", "deleted": card_id, "warnings": engine.stores.flush(scope.user_id)}
+    deleted = deletion.delete_card(engine, resolve_scope(engine, user_id, persona), card_id)
+    return {"status": "ok", "deleted": card_id, "counts": deleted.counts, "warnings": deleted.warnings}
 
 
 def _item(card: Card) -> Json:

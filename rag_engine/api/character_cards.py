@@ -6,6 +6,7 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Request, Response
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, resolve_scope
+from rag_engine.api.key_scopes import ADMIN
 from rag_engine.api.personas import PersonaScope
 from rag_engine.errors import NotFound
 from rag_engine.personas.card_format import read_card
@@ -22,7 +23,7 @@ _FILE = {"schema": {"type": "string", "format": "binary"}}
 
 @router.post(
     "/personas/{user_id}/import",
-    openapi_extra={"requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}},
+    openapi_extra={**ADMIN, "requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}},
 )
 async def import_card(
     user_id: Id, request: Request, engine: EngineDep, persona_id: PersonaQuery
@@ -34,7 +35,9 @@ async def import_card(
         return {"definition": await run_sync(_import, engine, user_id, persona_id, file)}
 
 
-@router.get("/personas/{user_id}/{persona_id}/export", responses={200: {"content": {"image/png": _FILE}}})
+@router.get(
+    "/personas/{user_id}/{persona_id}/export", responses={200: {"content": {"image/png": _FILE}}}, openapi_extra=ADMIN
+)
 def export_card(
     scope: PersonaScope, engine: EngineDep, format: Annotated[Literal["json", "png"], Folded] = "json"
 ) -> Response:

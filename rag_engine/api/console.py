@@ -6,6 +6,7 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 
 from rag_engine.api.deps import EngineDep
+from rag_engine.api.key_scopes import OPEN
 from rag_engine.errors import NotFound
 from rag_engine.hooks import Panel
 
@@ -35,23 +36,23 @@ HEADERS = {
 router = APIRouter(include_in_schema=False)
 
 
-@router.api_route("/", methods=["GET", "HEAD"])
+@router.api_route("/", methods=["GET", "HEAD"], openapi_extra=OPEN)
 def page() -> Response:
     return _serve(FOLDER / "index.html", ".html")
 
 
-@router.get("/console/panels/{plugin}.js")
+@router.get("/console/panels/{plugin}.js", openapi_extra=OPEN)
 def panel_script(plugin: str, engine: EngineDep) -> Response:
     return _serve(_panel(plugin, engine).script, ".js")
 
 
-@router.get("/console/panels/{plugin}.css")
+@router.get("/console/panels/{plugin}.css", openapi_extra=OPEN)
 def panel_stylesheet(plugin: str, engine: EngineDep) -> Response:
     """Empty for a panel that has none, so that the console need not know which do."""
     return _serve(_panel(plugin, engine).stylesheet, ".css")
 
 
-@router.get("/console/{name:path}")
+@router.get("/console/{name:path}", openapi_extra=OPEN)
 def asset(name: str) -> Response:
     if file := _assets().get(name):
         return _serve(file, file.suffix)

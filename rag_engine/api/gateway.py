@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rag_engine.api.chores import is_chore, pastes_a_chat
 from rag_engine.api.deps import EngineDep, Id, TraceId
+from rag_engine.api.key_scopes import CHAT
+from rag_engine.api.naming import as_utf8
 from rag_engine.api.openai_shapes import Envelope
 from rag_engine.api.problems import body_of, status_of
 from rag_engine.api.streaming import KEEP_ALIVE, Relay, event, while_connected
@@ -29,7 +31,7 @@ from rag_engine.runtime.dialogue import Dialogue
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.model_calls import pass_through
 from rag_engine.runtime.request import Sink, TurnRequest
-from rag_engine.storage.scoping import ANON, checked_id
+from rag_engine.storage.scoping import checked_id
 from rag_engine.trace import Trace
 
 MAX_EMBEDDING_INPUTS = 2048
@@ -53,6 +55,7 @@ class ChatBody(_Open):
     messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_HISTORY_MESSAGES)
     model: str | None = None
     user: str | None = None
+    remember: bool | None = Field(default=None, strict=True, description="Write the turn to the user's memory")
     stream: bool | None = Field(default=None, strict=True)
     stream_options: Json | None = None
 
@@ -65,11 +68,13 @@ class EmbeddingsBody(_Open):
 
 @dataclass(frozen=True)
 class Caller:
-    user_id: str | None
+    user_id: str
+    """The guard has put it in the header, wherever the request named it."""
     persona_id: str | None
     thread_id: str
     fiction: bool
     passthrough: bool
+    remember: bool
     idempotency_key: str | None
 
 
@@ -79,26 +84,19 @@ async def _caller(
     x_thread_id: Annotated[str, Header()] = "",
     x_fiction: Annotated[bool, Header()] = False,
     x_passthrough: Annotated[bool, Header(description="No policy, no retrieval, nothing stored")] = False,
+    x_remember: Annotated[bool, Header(description="The same as `remember` in the body")] = False,
     idempotency_key: Annotated[Id | None, Header()] = None,
 ) -> Caller:
     ids = {"X-User-Id": x_user_id, "X-Persona-Id": x_persona_id, "X-Thread-Id": x_thread_id}
-    user, persona, thread = (checked_id(name, _as_utf8(value)) for name, value in ids.items())
-    return Caller(user, persona, thread, x_fiction, x_passthrough, idempotency_key)
-
-
-def _as_utf8(header: str) -> str:
-    """Headers are read as Latin-1, and an id must name the same user here as in a body."""
-    try:
-        return header.encode("latin-1").decode()
-    except UnicodeError:
-        return header
+    user, persona, thread = (checked_id(name, as_utf8(value)) for name, value in ids.items())
+    return Caller(user, persona, thread, x_fiction, x_passthrough, x_remember, idempotency_key)
 
 
 CallerDep = Annotated[Caller, Depends(_caller)]
 Answer = tuple[Completion, Trace | None]
 
 
-@router.post("/chat/completions")
+@router.post("/chat/completions", openapi_extra=CHAT)
 async def chat(body: ChatBody, http: Request, engine: EngineDep, caller: CallerDep, trace_id: TraceId) -> Response:
     request, governed = await run_sync(_turn_request, engine, await http.json(), caller, trace_id)
 
@@ -122,13 +120,12 @@ async def chat(body: ChatBody, http: Request, engine: EngineDep, caller: CallerD
 
 def _turn_request(engine: Engine, body: Json, caller: Caller, trace_id: str) -> tuple[TurnRequest, bool]:
     """The request, and whether it is a turn at all."""
-    params = {name: value for name, value in body.items() if name not in ("messages", "stream")}
-    user = caller.user_id or checked_id("user", body.get("user"))
-    persona = caller.persona_id
+    params = {name: value for name, value in body.items() if name not in ("messages", "stream", "remember", "user_id")}
+    user, persona = caller.user_id, caller.persona_id
     if _names_a_persona(engine, user, model := body.get("model") or ""):
         persona = persona or model
         del params["model"]
-    if user and caller.thread_id and not persona:
+    if caller.thread_id and not persona:
         persona = engine.stores.threads.persona_of(user, caller.thread_id)
     request = TurnRequest(
         scope=Scope(user_id=user, persona_id=persona or DEFAULT_PERSONA),
@@ -138,6 +135,7 @@ def _turn_request(engine: Engine, body: Json, caller: Caller, trace_id: str) -> 
         anonymous=not user,
         fiction=caller.fiction,
         idempotency_key=caller.idempotency_key if user else None,
+        log=bool(user and (caller.remember or body.get("remember"))),
         trace_id=trace_id,
     )
     if caller.passthrough or all(message["role"] != "user" for message in body["messages"]):
@@ -145,13 +143,14 @@ def _turn_request(engine: Engine, body: Json, caller: Caller, trace_id: str) -> 
     dialogue = Dialogue.of(body["messages"])
     if is_chore(dialogue):
         # It must move no state. But anybody can type such words, so they must not be a way around the Governor.
-        request = replace(request, scope=request.scope.but(user_id=""), anonymous=True, idempotency_key=None)
-        return request, _needs_governing(engine, request.scope, dialogue.message)
+        nobody = request.scope.but(user_id="")
+        request = replace(request, scope=nobody, thread_id="", anonymous=True, idempotency_key=None, log=False)
+        return request, _needs_governing(engine, nobody, dialogue.message)
     return request, True
 
 
 def _names_a_persona(engine: Engine, user: str, model: str) -> bool:
-    return model in PRESET_IDS or any(each.persona_id == model for each in engine.personas.definitions(user or ANON))
+    return model in PRESET_IDS or any(each.persona_id == model for each in engine.personas.definitions(user))
 
 
 def _needs_governing(engine: Engine, scope: Scope, message: str) -> bool:
@@ -203,10 +202,10 @@ async def _events(engine: Engine, relay: Relay[Answer], envelope: Envelope, with
     yield "".join(map(event, [*closing, {**last, **_our_fields(engine, trace)}])) + "data: [DONE]\n\n"
 
 
-@router.get("/models")
+@router.get("/models", openapi_extra=CHAT)
 async def models(engine: EngineDep, caller: CallerDep) -> Json:
     """The caller's personas, and then the upstream server's models if it answers."""
-    definitions = await run_sync(engine.personas.definitions, caller.user_id or ANON)
+    definitions = await run_sync(engine.personas.definitions, caller.user_id)
     entry = {"object": "model", "created": 0, "owned_by": "rag-engine"}
     try:
         upstream = await list_models(engine.model)
@@ -216,7 +215,7 @@ async def models(engine: EngineDep, caller: CallerDep) -> Json:
     return {"object": "list", "data": [{**entry, **each} for each in listed]}
 
 
-@router.post("/embeddings")
+@router.post("/embeddings", openapi_extra=CHAT)
 async def embeddings(body: EmbeddingsBody, http: Request, engine: EngineDep) -> Response:
     """From the upstream server, or from the local embedder if there is none or the model is `local`."""
     if isinstance(engine.model, EmbeddingServer) and body.model != "local":

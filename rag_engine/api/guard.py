@@ -1,18 +1,21 @@
-"""The one middleware: every request gets a trace id, an access check and a bounded body before any route sees it."""
+"""The one middleware: it gives each request a trace id, an access check, a bounded body and at most one user."""
 
+import json
 import logging
 from time import perf_counter
 from uuid import uuid4
 
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rag_engine.api.access import check_access
+from rag_engine.api.access import OWNER, authenticate, authorize
 from rag_engine.api.bodies import read_body
 from rag_engine.api.logs import current_trace_id
+from rag_engine.api.naming import named_user, place_user
 from rag_engine.api.problems import response_for
-from rag_engine.errors import BadInput, RagEngineError
+from rag_engine.api.route_table import OPEN_SCOPE
+from rag_engine.errors import BadInput, Forbidden, RagEngineError
 
 logger = logging.getLogger(__name__)
 
@@ -41,16 +44,12 @@ class Guard:
                 status = message["status"]
                 headers = MutableHeaders(scope=message)
                 headers.setdefault("X-Trace-Id", trace_id)
+                headers.setdefault("X-Request-Id", Headers(scope=scope).get("x-request-id") or trace_id)
                 headers.setdefault("X-Content-Type-Options", "nosniff")
             await send(message)
 
         try:
-            state = scope["app"].state
-            check_access(state.engine.settings, scope, path)
-            state.address.learn(scope.get("server"))
-            if "\0" in path or b"%00" in scope["query_string"]:
-                raise BadInput("the URL must not contain NUL")
-            await self._app(scope, _replaying(await read_body(scope, receive, path), receive), send_stamped)
+            await self._app(scope, _replaying(await _admit(scope, receive, path), receive), send_stamped)
         except ClientDisconnect:
             logger.info("the client left")
         except Exception as error:
@@ -63,6 +62,24 @@ class Guard:
         route = getattr(scope.get("route"), "path", "-")
         level = logging.DEBUG if scope["method"] == "GET" and status == 200 else logging.INFO
         logger.log(level, "%s %s %s in %.0f ms", scope["method"], route, status, (perf_counter() - started) * 1000)
+
+
+async def _admit(scope: Scope, receive: Receive, path: str) -> bytes:
+    """Returns the body that the route is to read."""
+    state, key = scope["app"].state, OWNER
+    needs, user_in_path = state.routes.match(scope, path)
+    if needs.scope != OPEN_SCOPE:
+        key = scope["state"]["key"] = await authenticate(state.engine.settings, state.engine.stores.keys, scope)
+        authorize(key, needs)
+    state.address.learn(scope.get("server"))
+    if "\0" in path or b"%00" in scope["query_string"]:
+        raise BadInput("the URL must not contain NUL")
+    body, fields = await read_body(scope, receive, path)
+    if key.bound_user and "body" in needs.user_in and body and fields is None:
+        raise Forbidden("body: with a key that is bound to a user, it must be a JSON object")
+    user = named_user(scope, needs, user_in_path, fields, key.bound_user) if needs.user_in else ""
+    changed = place_user(scope, needs, fields, user) if user else None
+    return body if changed is None else json.dumps(changed).encode()
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, resolve_scope
+from rag_engine.api.key_scopes import ADMIN, CHAT
 from rag_engine.api.memory_shapes import Hits, Search, TagList
 from rag_engine.llm.chat import Json
 from rag_engine.memory import profiles
@@ -23,6 +24,7 @@ router = APIRouter(tags=["memory"])
 DEFAULT_SOURCE = "frontend"
 IDENTITY_SOURCE = "frontend/identity"
 NAME_PREFIX = "FULL_NAME:"
+NO_MEMORY = "no user is named, so there is no personal memory: send user_id or X-User-Id"
 
 
 class LogBody(ScopedBody):
@@ -50,19 +52,22 @@ class ReindexBody(BaseModel):
     cursor: Cursor | None = Field(default=None, description="The `next` of the previous answer")
 
 
-@router.post("/log")
+@router.post("/log", openapi_extra=CHAT)
 def log(body: LogBody, engine: EngineDep, persona: PersonaQuery) -> Json:
     text = next((text for text in (body.text, body.input) if text and text.strip()), None)
     if text is None:
         return {"status": "empty"}
     stores, scope, now = engine.stores, body.scope(engine, persona), datetime.now(UTC)
-    if body.source == IDENTITY_SOURCE and text.lstrip().upper().startswith(NAME_PREFIX):
+    is_name = body.source == IDENTITY_SOURCE and text.lstrip().upper().startswith(NAME_PREFIX)
+    if not scope.user_id and (is_name or not body.thread_id):
+        return {"status": "not_stored", "id": None, "warnings": [NO_MEMORY]}
+    if is_name:
         return _log_name(stores, scope, text.lstrip()[len(NAME_PREFIX) :].strip(), now)
     with stores.db.write() as connection:
         source, thread_id = body.source or DEFAULT_SOURCE, body.thread_id or ""
         message_id = stores.transcript.append(connection, scope, text, source, thread_id, now, body.tags or ())
     stores.outbox.wake()
-    return {"status": "ok", "id": message_id}
+    return {"status": "ok", "id": message_id, **({} if scope.user_id else {"warnings": [NO_MEMORY]})}
 
 
 def _log_name(stores: Stores, scope: Scope, name: str, now: datetime) -> Json:
@@ -74,13 +79,16 @@ def _log_name(stores: Stores, scope: Scope, name: str, now: datetime) -> Json:
     return {"status": "ok", "id": card.id}
 
 
-@router.post("/retrieve_memory")
+@router.post("/retrieve_memory", openapi_extra=CHAT)
 def retrieve_memory(body: MemorySearch, engine: EngineDep, persona: PersonaQuery) -> Hits:
     top_k, threshold = body.bounds(engine.settings)
-    return Hits.of(engine.memory.search_memory(body.scope(engine, persona), body.query, top_k, threshold), top_k)
+    scope = body.scope(engine, persona)
+    if not scope.user_id:
+        return Hits.of((), top_k, [NO_MEMORY])
+    return Hits.of(engine.memory.search_memory(scope, body.query, top_k, threshold), top_k)
 
 
-@router.post("/memory_feedback")
+@router.post("/memory_feedback", openapi_extra=CHAT)
 def memory_feedback(body: MemoryFeedbackBody, engine: EngineDep, persona: PersonaQuery) -> Json:
     stores, scope = engine.stores, body.scope(engine, persona)
     memory = stores.feedback.look_up(scope, body.memory_id)
@@ -92,35 +100,35 @@ def memory_feedback(body: MemoryFeedbackBody, engine: EngineDep, persona: Person
     return {"status": "ok", **vars(rated)}
 
 
-@router.post("/rag/feedback")
+@router.post("/rag/feedback", openapi_extra=CHAT)
 def answer_feedback(body: AnswerFeedbackBody, engine: EngineDep, persona: PersonaQuery) -> Outcome:
     scope = body.scope(engine, persona)
     return give_feedback(engine, scope, body.thread_id or "", body.message or "", datetime.now(UTC))
 
 
-@router.post("/gravity/rebuild")
+@router.post("/gravity/rebuild", openapi_extra=CHAT)
 def rebuild_gravity(body: ScopedBody, engine: EngineDep, persona: PersonaQuery) -> Json:
     scope = body.scope(engine, persona)
     weights = profiles.rebuild_gravity(engine.stores, scope, datetime.now(UTC))
     return {"status": "ok", **dict(scope), "weights": weights}
 
 
-@router.post("/vb_desire/rebuild")
+@router.post("/vb_desire/rebuild", openapi_extra=CHAT)
 def rebuild_desire(body: ScopedBody, engine: EngineDep, persona: PersonaQuery) -> Json:
     scope = body.scope(engine, persona)
     card = profiles.rebuild_desire(engine.stores, scope, datetime.now(UTC))
     return {"status": "ok", **dict(scope), "card": {**card.as_payload(), "id": card.id}}
 
 
-@router.get("/temporal/{user_id:path}")
+@router.get("/temporal/{user_id:path}", openapi_extra=CHAT)
 def temporal(user_id: Id, engine: EngineDep, persona: PersonaQuery) -> Json:
     scope = resolve_scope(engine, user_id, persona)
     with engine.stores.db.read() as connection:
-        said = engine.stores.transcript.recent(connection, scope)
+        said = engine.stores.transcript.recent(connection, scope) if scope.user_id else []
     return {**dict(scope), **dict(pause_since(said[0].created_at if said else None, datetime.now(UTC)))}
 
 
-@router.post("/reindex")
+@router.post("/reindex", openapi_extra=ADMIN)
 def reindex(body: ReindexBody, engine: EngineDep) -> Json:
     """One page of `rag-engine reindex`. The first also gives the total."""
     total = None if body.cursor else count_records(engine.stores)

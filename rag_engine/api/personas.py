@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends
 from pydantic import BaseModel, Field, StringConstraints
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, resolve_scope
+from rag_engine.api.key_scopes import ADMIN, CHAT
 from rag_engine.errors import BadInput
 from rag_engine.llm.chat import Json
 from rag_engine.policy import persona_state
@@ -14,7 +15,9 @@ from rag_engine.policy.decision import Stance
 from rag_engine.policy.persona_state import PersonaState, ResetPart
 from rag_engine.policy.schemas import JsonObject, PersonaDefinition, Scope, Sliders
 from rag_engine.policy.stance import ledger
+from rag_engine.runtime.deletion import delete
 from rag_engine.runtime.engine import Engine
+from rag_engine.storage.selection import Selection
 from rag_engine.turn import LIVE
 
 router = APIRouter(tags=["personas"])
@@ -24,8 +27,8 @@ Claim = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 
 
 def _scope(user_id: Id, persona_id: Id, engine: EngineDep) -> Scope:
-    if not persona_id:
-        raise BadInput("persona_id: must not be blank")
+    if not (user_id and persona_id):
+        raise BadInput(f"{'persona_id' if user_id else 'user_id'}: must not be blank")
     return resolve_scope(engine, user_id, persona_id)
 
 
@@ -80,59 +83,60 @@ def _stances(engine: Engine, scope: Scope) -> dict[str, tuple[Stance, ...]]:
     return {"stances": ledger.enter(_view(engine, scope).state.stance_commitments, (), datetime.now(UTC))}
 
 
-@router.get("/personas/{user_id}")
+@router.get("/personas/{user_id}", openapi_extra=CHAT)
 def list_personas(user_id: Id, engine: EngineDep) -> dict[str, list[PersonaView]]:
     definitions = engine.personas.definitions(resolve_scope(engine, user_id).user_id)
     return {"personas": [_view(engine, definition.scope) for definition in definitions]}
 
 
-@router.get("/personas/{user_id}/{persona_id}")
+@router.get("/personas/{user_id}/{persona_id}", openapi_extra=CHAT)
 def get_persona(scope: PersonaScope, engine: EngineDep, lane: Lane = "live") -> PersonaView:
     return _view(engine, scope, lane)
 
 
-@router.put("/personas/{user_id}/{persona_id}")
+@router.put("/personas/{user_id}/{persona_id}", openapi_extra=ADMIN)
 def put_persona(scope: PersonaScope, body: PersonaEdit, engine: EngineDep) -> PersonaView:
     engine.personas.edit(scope, body.applied_to)
     return _view(engine, scope)
 
 
-@router.delete("/personas/{user_id}/{persona_id}")
+@router.delete("/personas/{user_id}/{persona_id}", openapi_extra=ADMIN)
 def delete_persona(scope: PersonaScope, engine: EngineDep) -> Json:
-    engine.personas.delete(scope)
-    return {"status": "ok", "deleted": scope.persona_id}
+    """With its chats, its memory and its cards. A preset comes back as it was at first."""
+    deleted = delete(engine, Selection(**dict(scope)))
+    return {"status": "ok", "deleted": scope.persona_id, "counts": deleted.counts, "warnings": deleted.warnings}
 
 
-@router.post("/personas/{user_id}/{persona_id}/reset")
+@router.post("/personas/{user_id}/{persona_id}/reset", openapi_extra=ADMIN)
 def reset_persona(scope: PersonaScope, engine: EngineDep, body: ResetBody | None = None) -> PersonaView:
     engine.personas.reset(scope, body.parts if body else ())
     return _view(engine, scope)
 
 
-@router.get("/personas/{user_id}/{persona_id}/stances")
+@router.get("/personas/{user_id}/{persona_id}/stances", openapi_extra=CHAT)
 def list_stances(scope: PersonaScope, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
     return _stances(engine, scope)
 
 
-@router.post("/personas/{user_id}/{persona_id}/stances")
+@router.post("/personas/{user_id}/{persona_id}/stances", openapi_extra=ADMIN)
 def add_stance(scope: PersonaScope, body: NewStance, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
     engine.personas.add_stance(scope, ledger.pinned(body.question, body.position, datetime.now(UTC), body.reason))
     return _stances(engine, scope)
 
 
-@router.patch("/personas/{user_id}/{persona_id}/stances/{stance_id}")
+@router.patch("/personas/{user_id}/{persona_id}/stances/{stance_id}", openapi_extra=ADMIN)
 def pin_stance(scope: PersonaScope, stance_id: Id, body: Pin, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
     engine.personas.pin_stance(scope, stance_id, body.pinned)
     return _stances(engine, scope)
 
 
-@router.delete("/personas/{user_id}/{persona_id}/stances/{stance_id}")
-def remove_stance(scope: PersonaScope, stance_id: Id, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
+@router.delete("/personas/{user_id}/{persona_id}/stances/{stance_id}", openapi_extra=ADMIN)
+def remove_stance(scope: PersonaScope, stance_id: Id, engine: EngineDep) -> Json:
     engine.personas.remove_stance(scope, stance_id)
-    return _stances(engine, scope)
+    return {**_stances(engine, scope), "counts": {"stances": 1}}
 
 
-@router.post("/threads/{thread_id}/persona")
+@router.post("/threads/{thread_id}/persona", openapi_extra=CHAT)
 def assign_persona(thread_id: Id, body: ScopedBody, engine: EngineDep, persona: PersonaQuery) -> Json:
     if not (body.persona_id or body.vantage_id or persona):
         raise BadInput("persona_id: Field required")

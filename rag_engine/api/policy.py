@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from rag_engine import rag_router
 from rag_engine.api.deps import EngineDep, Text
+from rag_engine.api.key_scopes import CHAT
 from rag_engine.dry_run import dry_run
 from rag_engine.errors import PolicyUnavailable
 from rag_engine.hook_runner import HookRunner
@@ -52,7 +53,7 @@ class ScoreBody(EvaluateBody):
     candidates: list[Text] = Field(min_length=1, max_length=MAX_CANDIDATES_TO_SCORE)
 
 
-@router.post("/evaluate")
+@router.post("/evaluate", openapi_extra=CHAT)
 def evaluate(body: EvaluateBody, engine: EngineDep) -> Json:
     hooks, turn = _last_turn(engine, body)
     return {
@@ -65,7 +66,7 @@ def evaluate(body: EvaluateBody, engine: EngineDep) -> Json:
     }
 
 
-@router.post("/score")
+@router.post("/score", openapi_extra=CHAT)
 def score(body: ScoreBody, engine: EngineDep) -> Json:
     hooks, turn = _last_turn(engine, body)
     turn = turn.but(review=True, decision=turn.decision.but(needs_check=turn.decision.stance_change_allowed))

@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic import Field, field_validator
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, TraceId
+from rag_engine.api.key_scopes import CHAT
 from rag_engine.api.streaming import KEEP_ALIVE, Relay, event, while_connected
 from rag_engine.errors import RagEngineError
 from rag_engine.llm.chat import Json
@@ -39,7 +40,7 @@ class QueryBody(ScopedBody):
         return message
 
 
-@router.post("/rag/query")
+@router.post("/rag/query", openapi_extra=CHAT)
 async def query(
     body: QueryBody,
     http: Request,
@@ -49,8 +50,10 @@ async def query(
     idempotency_key: Annotated[Id | None, Header()] = None,
     x_fiction: Annotated[bool, Header()] = False,
 ) -> Response:
+    scope = await run_sync(body.scope, engine, persona)
     request = TurnRequest(
-        scope=await run_sync(body.scope, engine, persona),
+        scope=scope,
+        anonymous=not scope.user_id,
         message=body.message,
         thread_id=body.thread_id or "",
         params={"max_tokens": body.max_tokens} if body.max_tokens else {},

@@ -3,13 +3,14 @@
 from fastapi import APIRouter
 
 from rag_engine.api.deps import EngineDep, Id
+from rag_engine.api.key_scopes import ADMIN
 from rag_engine.evaluation.stored import Filter, stored_traces
 from rag_engine.evaluation.traffic_report import Report, build_report
 
 router = APIRouter(tags=["traces"])
 
 
-@router.get("/reports")
+@router.get("/reports", openapi_extra=ADMIN)
 def get_report(
     engine: EngineDep,
     experiment: Id | None = None,

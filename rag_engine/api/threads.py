@@ -7,11 +7,13 @@ from fastapi import APIRouter
 from pydantic import StringConstraints
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody
+from rag_engine.api.key_scopes import CHAT
 from rag_engine.errors import NotFound
 from rag_engine.llm.chat import Json
+from rag_engine.runtime.deletion import Deleted, delete
 from rag_engine.runtime.engine import Engine
-from rag_engine.storage.points import stamp
-from rag_engine.storage.scoping import ANON
+from rag_engine.storage.index import is_uuid
+from rag_engine.storage.points import NO_USER, stamp
 from rag_engine.storage.selection import Selection
 from rag_engine.storage.threads import DEFAULT_TITLE, Thread
 
@@ -28,60 +30,68 @@ class RenameBody(ScopedBody):
     title: Title
 
 
-@router.post("/threads/new")
+@router.post("/threads/new", openapi_extra=CHAT)
 def new_thread(body: NewThreadBody, engine: EngineDep, persona: PersonaQuery) -> Json:
     return _summary(engine.stores.threads.create(body.scope(engine, persona), body.title, datetime.now(UTC)))
 
 
-@router.get("/threads/list/{user_id:path}")
-def list_threads(user_id: Id, engine: EngineDep, persona: PersonaQuery) -> list[Json]:
-    """Those of every persona, unless one is named."""
-    return [_summary(thread) for thread in engine.stores.threads.active(user_id or ANON, persona or None)]
+@router.get("/threads/list/{user_id:path}", openapi_extra=CHAT)
+def list_threads(user_id: Id, engine: EngineDep, persona_id: Id | None = None) -> list[Json]:
+    """Those of every persona, unless `persona_id` names one. The older service's front end expects all, whatever
+    `vantage_id` says."""
+    threads = engine.stores.threads.active(user_id, persona_id or None) if user_id else []
+    return [_summary(thread) for thread in threads]
 
 
-@router.get("/threads/{thread_id:path}/messages")
+@router.get("/threads/{thread_id:path}/messages", openapi_extra=CHAT)
 def messages(thread_id: Id, engine: EngineDep, user_id: Id | None = None) -> list[Json]:
     """A thread that does not exist yet has none: a front end may ask before its first message."""
-    thread = _find(engine, thread_id, user_id)
+    thread = engine.stores.threads.find(thread_id, user_id)
     lines = engine.stores.transcript.lines(thread) if thread else []
     return [{**vars(line), "created_at": stamp(line.created_at)} for line in lines]
 
 
-@router.post("/threads/{thread_id:path}/rename")
+@router.post("/threads/{thread_id:path}/rename", openapi_extra=CHAT)
 def rename(thread_id: Id, body: RenameBody, engine: EngineDep, user_id: Id | None = None) -> Json:
     thread, title = _existing(engine, thread_id, body, user_id), body.title or DEFAULT_TITLE
     engine.stores.threads.change(thread, title=title, updated_at=datetime.now(UTC))
     return {"status": "ok", "thread_id": thread.name, "title": title}
 
 
-@router.post("/threads/{thread_id:path}/archive")
+@router.post("/threads/{thread_id:path}/archive", openapi_extra=CHAT)
 def archive(thread_id: Id, engine: EngineDep, body: ScopedBody | None = None, user_id: Id | None = None) -> Json:
     thread = _existing(engine, thread_id, body, user_id)
     engine.stores.threads.change(thread, archived=True)
     return {"status": "ok", "thread_id": thread.name, "archived": True}
 
 
-@router.delete("/threads/{thread_id:path}")
+@router.delete("/threads/{thread_id:path}", openapi_extra=CHAT)
 def delete_thread(thread_id: Id, engine: EngineDep, user_id: Id | None = None) -> Json:
     """With its messages, memories, turns, traces and stances. Deleting it twice is no error."""
-    thread = _find(engine, thread_id, user_id)
-    # The gateway's threads have turns but no row, so only their user can be asked for them.
-    owner = thread.user_id if thread else user_id
-    if not (owner and thread_id):
-        return {"status": "ok", "thread_id": thread_id, "deleted": False, "warnings": []}
-    names = tuple({thread_id, thread.id, thread.name}) if thread else (thread_id,)
-    for name in names:
-        engine.personas.forget(owner, thread_id=name)
-    rows, warnings = engine.stores.erase(Selection(user_id=owner, thread_ids=names))
-    return {"status": "ok", "thread_id": thread_id, "deleted": any(rows.values()), "warnings": warnings}
+    deleted, owner = Deleted(), _owner(engine, thread_id) if user_id is None else user_id
+    if thread_id and owner is not None:
+        # The gateway's threads have turns but no row.
+        thread = engine.stores.threads.find(thread_id, owner)
+        names = {thread_id.lower() if is_uuid(thread_id) else thread_id, *([thread.id, thread.name] if thread else [])}
+        deleted = delete(engine, Selection(user_id=owner, thread_ids=tuple(names)))
+    found = any(deleted.counts.values())
+    return {
+        "status": "ok",
+        "thread_id": thread_id,
+        "deleted": found,
+        "counts": deleted.counts,
+        "warnings": deleted.warnings,
+    }
 
 
-def _find(engine: Engine, thread_id: str, user_id: str | None) -> Thread | None:
-    return engine.stores.threads.find(thread_id, ANON if user_id == "" else user_id)
+def _owner(engine: Engine, thread_id: str) -> str | None:
+    """A repeated request to delete a thread that had no user must not go on to somebody's of the same name."""
+    stores = engine.stores
+    return NO_USER if stores.erasures.has_thread(NO_USER, thread_id) else stores.threads.only_owner(thread_id)
 
 
 def _existing(engine: Engine, thread_id: str, body: ScopedBody | None, user_id: str | None) -> Thread:
-    thread = _find(engine, thread_id, body.user_id if body and body.user_id is not None else user_id)
+    thread = engine.stores.threads.find(thread_id, body.user_id if body and body.user_id is not None else user_id)
     if thread is None:
         raise NotFound(f"there is no thread {thread_id}")
     return thread

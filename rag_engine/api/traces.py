@@ -5,18 +5,24 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from rag_engine.api.deps import EngineDep, Id, resolve_scope
+from rag_engine.api.key_scopes import ADMIN, CHAT
+from rag_engine.errors import Forbidden
 from rag_engine.llm.chat import Json
 from rag_engine.trace import Trace
 
 router = APIRouter(tags=["traces"])
 
 
-@router.get("/traces/{trace_id}")
-def get_trace(trace_id: Id, engine: EngineDep) -> Trace:
-    return engine.traces.get(trace_id)
+@router.get("/traces/{trace_id}", openapi_extra=ADMIN)
+def get_trace(trace_id: Id, engine: EngineDep, user_id: Id = "") -> Trace:
+    """With a user named, only that user's."""
+    trace = engine.traces.get(trace_id)
+    if user_id and trace.user_id != user_id:
+        raise Forbidden("this trace is another user's")
+    return trace
 
 
-@router.get("/threads/{thread_id}/turns")
+@router.get("/threads/{thread_id}/turns", openapi_extra=CHAT)
 def list_turns(
     thread_id: Id, engine: EngineDep, user_id: Id = "", limit: Annotated[int, Query(ge=1, le=1000)] = 200
 ) -> list[Json]:

@@ -7,11 +7,12 @@ from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery
+from rag_engine.api.key_scopes import ADMIN
 from rag_engine.llm.chat import Json
+from rag_engine.runtime.deletion import delete
 from rag_engine.runtime.engine import Engine
 from rag_engine.storage.export import export
 from rag_engine.storage.points import stamp
-from rag_engine.storage.scoping import ANON
 from rag_engine.storage.selection import Selection
 
 router = APIRouter(tags=["users"])
@@ -19,32 +20,31 @@ router = APIRouter(tags=["users"])
 MAX_MINUTES = 100 * 366 * 24 * 60
 
 
-@router.get("/user/{user_id:path}/export")
+@router.get("/user/{user_id:path}/export", openapi_extra=ADMIN)
 def export_user(user_id: Id, engine: EngineDep, persona: PersonaQuery) -> JSONResponse:
-    selection = Selection(user_id=user_id or ANON, persona_id=persona or None)
+    selection = Selection(user_id=user_id, persona_id=persona or None)
     return JSONResponse(
         {**_about(selection), "exported_at": stamp(datetime.now(UTC)), **export(engine.stores, selection)}
     )
 
 
-@router.delete("/user/{user_id:path}/data")
+@router.delete("/user/{user_id:path}/data", openapi_extra=ADMIN)
 def delete_user(user_id: Id, engine: EngineDep, persona: PersonaQuery) -> Json:
-    return _erase(engine, Selection(user_id=user_id or ANON, persona_id=persona or None))
+    return _erase(engine, Selection(user_id=user_id, persona_id=persona or None))
 
 
-@router.delete("/user/{user_id:path}/recent")
+@router.delete("/user/{user_id:path}/recent", openapi_extra=ADMIN)
 def delete_recent(
     user_id: Id, engine: EngineDep, persona: PersonaQuery, minutes: Annotated[float, Query(gt=0, le=MAX_MINUTES)] = 60
 ) -> Json:
     since = datetime.now(UTC) - timedelta(minutes=minutes)
-    selection = Selection(user_id=user_id or ANON, persona_id=persona or None, since=since)
-    engine.personas.forget(selection.user_id, since=since, persona_id=selection.persona_id)
+    selection = Selection(user_id=user_id, persona_id=persona or None, since=since)
     return {**_erase(engine, selection), "minutes": minutes}
 
 
 def _erase(engine: Engine, selection: Selection) -> Json:
-    deleted, warnings = engine.stores.erase(selection)
-    return {**_about(selection), "deleted": deleted, "warnings": warnings}
+    deleted = delete(engine, selection)
+    return {**_about(selection), "deleted": deleted.rows, "counts": deleted.counts, "warnings": deleted.warnings}
 
 
 def _about(selection: Selection) -> Json:

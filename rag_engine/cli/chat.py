@@ -32,7 +32,9 @@ def chat(
         for message in _messages(console):
             try:
                 answer = _stream(client, console, {**scope, "message": message, "stream": True, "log": True})
-                _explain(console, checked(client.get(f"/traces/{answer['trace_id']}")).json())
+                # A chat key cannot read traces.
+                if (trace := client.get(f"/traces/{answer['trace_id']}")).status_code != httpx.codes.FORBIDDEN:
+                    _explain(console, checked(trace).json())
             except RagEngineError as error:
                 failed = True
                 console.print(f"error: {error}", style="red")

@@ -1,21 +1,21 @@
 """How commands reach the service: the running server that holds the data folder, or one of their own."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 
 from rag_engine.api.address import Address
 from rag_engine.errors import RagEngineError
-from rag_engine.settings import load_settings
+from rag_engine.settings import Settings, load_settings
 
 
 @contextmanager
 def connect() -> Iterator[httpx.Client]:
     settings = load_settings()
-    key = settings.rag_api_key
-    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
     with ExitStack() as stack:
+        key = _key(settings, stack)
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
         url = settings.rag_url or Address(settings.rag_data_dir).find()
         if url is None:
             from rag_engine.api.server import serving
@@ -29,6 +29,17 @@ def connect() -> Iterator[httpx.Client]:
             yield stack.enter_context(client)
         except httpx.TransportError as error:
             raise RagEngineError(settings.redact(f"the server at {url} did not answer: {error}")) from error
+
+
+def _key(settings: Settings, stack: ExitStack) -> str | None:
+    """Where only named keys are in use, a command beside the database makes one for itself."""
+    if settings.rag_api_key or settings.rag_url:
+        return settings.rag_api_key.get_secret_value() if settings.rag_api_key else None
+    from rag_engine.storage.database import open_database
+    from rag_engine.storage.keys import Keys
+
+    keys = Keys(stack.enter_context(closing(open_database(settings))))
+    return stack.enter_context(keys.for_command()) if keys.exist() else None
 
 
 def checked(response: httpx.Response) -> httpx.Response:

@@ -13,6 +13,7 @@ from rag_engine.cli import (
     demo,
     doctor,
     ingest,
+    keys,
     migrate,
     persona,
     plugins,
@@ -49,6 +50,7 @@ app.command()(chat.chat)
 app.command()(demo.demo)
 app.command()(ingest.ingest)
 app.add_typer(persona.app)
+app.add_typer(keys.app)
 app.command()(plugins.plugins)
 app.command()(scenarios.scenarios)
 app.command("eval")(evaluation.eval_command)

@@ -8,7 +8,7 @@ import typer
 def migrate(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none")] = False,
 ) -> None:
-    """Add our tables, columns and indexes to the stores. No existing row or point is changed."""
+    """Add our tables, columns and indexes to the stores. An older service's rows and points are not changed."""
     from rag_engine.llm.embedder import load_embedder
     from rag_engine.settings import load_settings
     from rag_engine.storage.adoption import adopt

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
 from rag_engine.errors import BadInput, NotFound, describe
+from rag_engine.personas.forgetting import texts_of
 from rag_engine.policy import persona_state
 from rag_engine.policy.decision import Stance
 from rag_engine.policy.persona_state import PersonaState, ResetPart
@@ -14,9 +15,9 @@ from rag_engine.policy.presets import PRESET_IDS, default_definition
 from rag_engine.policy.schemas import PersonaDefinition, Scope
 from rag_engine.policy.stance.ledger import enter
 from rag_engine.storage.personas import PersonaRows
+from rag_engine.storage.points import NO_USER
 from rag_engine.storage.scoping import ANON
 from rag_engine.storage.stores import Stores
-from rag_engine.storage.turns import NO_USER
 from rag_engine.turn import LIVE, SHADOW
 
 DEFINITION_CARD, STATE_CARD = "persona_definition", "persona_state"
@@ -38,7 +39,8 @@ class Personas:
     def definitions(self, user_id: str) -> list[PersonaDefinition]:
         """The presets, as the user may have changed them, and then the user's own."""
         with self._db.read() as connection:
-            stored = self._rows.definitions(connection, user_id)
+            stored = self._rows.definitions(connection, user_id or ANON)
+        stored = [definition.but(user_id=user_id) for definition in stored]
         presets = [default_definition(Scope(user_id=user_id, persona_id=preset)) for preset in PRESET_IDS]
         return list({definition.persona_id: definition for definition in (*presets, *stored)}.values())
 
@@ -53,21 +55,17 @@ class Personas:
         return self.edit(definition.scope, lambda _: definition)
 
     def edit(self, scope: Scope, change: Callable[[PersonaDefinition], PersonaDefinition]) -> PersonaDefinition:
-        now = datetime.now(UTC)
+        now, scope = datetime.now(UTC), scope.but(user_id=scope.user_id or ANON)
         with self._db.write() as connection:
             self.lock(connection, scope)
             before = self._definition(connection, scope)
-            definition = change(before).but(created_at=before.created_at or now, updated_at=now)
+            definition = change(before).but(user_id=scope.user_id, created_at=before.created_at or now, updated_at=now)
             self._check_extensions(definition)
             self._rows.put_definition(connection, definition)
             self._write_card(connection, scope, DEFINITION_CARD, definition, now)
             self.update(connection, scope, LIVE, now, lambda state: state.but(setpoints_snapshot=definition.sliders))
         self._stores.outbox.wake()
         return definition
-
-    def delete(self, scope: Scope) -> None:
-        """Removes the persona with its memory and turns. A preset comes back as it was at first."""
-        self._stores.erase_persona(scope)
 
     def lock(self, connection: sa.Connection, scope: Scope) -> None:
         """Until the transaction ends, no other changes this persona."""
@@ -101,25 +99,9 @@ class Personas:
     def remove_stance(self, scope: Scope, stance_id: str) -> None:
         self._replace_stance(scope, stance_id, lambda _: [])
 
-    def forget(
-        self, user_id: str, thread_id: str | None = None, since: datetime | None = None, persona_id: str | None = None
-    ) -> None:
-        """Drops the stances and events that came from a deleted thread, or from a deleted stretch of time."""
-
-        def stays(thread: str, at: datetime | None) -> bool:
-            return thread != thread_id and not (since and at and at >= since)
-
-        def change(state: PersonaState) -> PersonaState:
-            return state.but(
-                stance_commitments=tuple(s for s in state.stance_commitments if stays(s.thread_id, s.last_disputed_at)),
-                recent_events=tuple(e for e in state.recent_events if stays(e.thread_id, e.timestamp)),
-            )
-
-        with self._db.write() as connection:
-            for scope, lane in self._rows.with_state(connection, user_id):
-                if persona_id in (None, scope.persona_id):
-                    self.update(connection, scope, lane, datetime.now(UTC), change)
-        self._stores.outbox.wake()
+    def with_state(self, connection: sa.Connection, user_id: str) -> list[tuple[Scope, str]]:
+        """Each of the user's personas that has learned something, with the lane."""
+        return self._rows.with_state(connection, user_id)
 
     def _replace_stance(self, scope: Scope, stance_id: str, by: Callable[[Stance], list[Stance]]) -> None:
         def change(state: PersonaState) -> PersonaState:
@@ -132,10 +114,24 @@ class Personas:
 
     def _change(self, scope: Scope, change: Change) -> None:
         """An owner's change holds in both lanes, so that `report` shows what `enforce` would do."""
+        removed: list[Stance] = []
+
+        def noting(state: PersonaState) -> PersonaState:
+            changed = change(state)
+            kept = {stance.id for stance in changed.stance_commitments}
+            removed.extend(stance for stance in state.stance_commitments if stance.id not in kept)
+            return changed
+
         with self._db.write() as connection:
             for lane in (LIVE, SHADOW):
-                self.update(connection, scope, lane, datetime.now(UTC), change)
+                self.update(connection, scope, lane, datetime.now(UTC), noting)
+            # The words of a stance from a thread are that thread's, and go with it.
+            pins = {stance.id: texts_of(stance) for stance in removed if not stance.thread_id}
+            self._stores.quotations.remove_from_stances(connection, scope.user_id, pins)
         self._stores.outbox.wake()
+        if removed:
+            self._stores.flush(scope.user_id)
+            self._stores.scrubber.scrub()
 
     def _definition(self, connection: sa.Connection, scope: Scope) -> PersonaDefinition:
         """Traffic with no user gets the personas of `anon`, so an operator can define some for everybody."""

@@ -28,10 +28,12 @@ class Outcome:
 def give_feedback(engine: Engine, scope: Scope, thread_id: str, message: str, now: datetime) -> Outcome:
     if not message.strip():
         return Outcome("empty")
-    turn = engine.turns.latest(scope, thread_id)
+    turn = engine.turns.latest(scope, thread_id) if scope.user_id or thread_id else None
     if turn is None:
         return Outcome("no_last_answer")
     verdict = read_feedback(message)
+    if not scope.user_id:
+        return Outcome("no_memory_ids", verdict.signal, verdict.tag)
     if verdict.wishes:
         _restyle(engine.stores, scope, verdict.wishes, now)
     if verdict.signal == "neutral" and not verdict.tag:

@@ -48,12 +48,14 @@ class Engine:
         self.settings = settings
         self.model = model or open_chat_model(settings)
         self.metrics = Metrics()
+        self.policy_failure = ""
+        """Why the last contested turn, or the warm-up, could not be judged. It is empty once one can."""
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         with ExitStack() as opened:
             self.stores = open_stores(settings, load_embedder())
             opened.callback(self.stores.close)
             self.turns = TurnStore(self.stores.db)
-            self.traces = TraceStore(self.stores.db)
+            self.traces = TraceStore(self.stores.db, self.stores.references)
             self.records = RecordStore(self.stores.db)
             self.memory = UnifiedRetriever(self.stores, settings)
             self.retriever = retriever or self.memory
@@ -85,10 +87,13 @@ class Engine:
     def maintain(self) -> None:
         """Expires old traces, and lets plugins do their housekeeping. A failure waits for the next round."""
         try:
+            self.stores.erasures.expire(datetime.now(UTC))
             if days := self.settings.rag_trace_retention_days:
                 before = datetime.now(UTC) - timedelta(days=days)
                 self.traces.expire(before)
                 self.turns.expire_anonymous(before)
+                self.stores.cards.expire_versions(before)
+                self.stores.db.drop_deleted_pages()
         except RagEngineError as error:
             logger.warning("old traces were not removed: %s", error)
         hooks = {each.plugin_name: each for policy in self.policies for each in policy.implementations("maintain")}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from uuid import uuid4
 
+from rag_engine.llm.chat import text_of
 from rag_engine.policy.schemas import Scope
 from rag_engine.runtime.dialogue import Dialogue, Exchange, digest, exchange_digest
 from rag_engine.runtime.engine import Engine
@@ -28,14 +29,19 @@ class Place:
     revived: tuple[StoredTurn, ...] = ()
     """Discarded turns that the client has come back to, newest first."""
     inherits_before: datetime | None = None
-    repeat: bool = False
-    """This very request was answered before, so it adds no pressure and teaches nothing."""
+    repeated: tuple[StoredTurn, ...] = ()
+    """Earlier answers to this very request, discarded or not."""
     unseen: int = 0
     """How many exchanges after the parent were answered elsewhere."""
     trail: tuple[str, ...] = ()
     """Digests of the last exchanges before this one, when the request brought them."""
     tool_results: Sequence[str] = ()
     """Those that count in this exchange's digest."""
+
+    @property
+    def repeat(self) -> bool:
+        """The request was answered before, so it adds no pressure and teaches nothing."""
+        return bool(self.repeated)
 
     @property
     def asked(self) -> str:
@@ -50,9 +56,21 @@ def fingerprint(trail: Sequence[str]) -> str:
 
 
 def locate(engine: Engine, request: TurnRequest) -> Place:
+    if request.leaves_no_text:
+        return _standing_alone(request)
     if request.messages is None:
         return _in_stored_thread(engine, request)
     return _by_history(engine.turns, request, Dialogue.of(request.messages))
+
+
+def _standing_alone(request: TurnRequest) -> Place:
+    """Strangers can show the same history, so the state is built from the request, and nothing stored is read."""
+    if request.messages is None:
+        return Place(Dialogue.continuing([], request.message), thread_id="")
+    dialogue = Dialogue.of(request.messages)
+    # It names no stored state. It keeps a conversation in one arm of an experiment, and together in reports.
+    opening = next(text_of(message) for message in request.messages if message.get("role") == "user")
+    return Place(dialogue, digest(opening.split()), unseen=min(len(dialogue.exchanges), MOST_TO_ADOPT))
 
 
 def _in_stored_thread(engine: Engine, request: TurnRequest) -> Place:
@@ -77,7 +95,7 @@ def _in_stored_thread(engine: Engine, request: TurnRequest) -> Place:
         parent,
         tuple(replaced),
         inherits_before=before if inherited else None,
-        repeat=bool(replaced),
+        repeated=tuple(replaced),
     )
 
 
@@ -97,10 +115,8 @@ def _by_history(turns: TurnStore, request: TurnRequest, dialogue: Dialogue) -> P
     trail = tuple(map(exchange_digest, dialogue.exchanges[-TRAIL_EXCHANGES:], earlier[-TRAIL_EXCHANGES:]))
     asked = _asked(trail, dialogue)
     unseen, parent = _ancestor(turns, request, trail, dialogue.length)
-    later: list[StoredTurn] = []
+    later = turns.after(request.scope, parent) if parent else _same_opening(turns, request, asked)
     revived: list[StoredTurn] = []
-    if not request.anonymous:  # Otherwise nothing was learned, and later turns may be a stranger's.
-        later = turns.after(request.scope, parent) if parent else _same_opening(turns, request, asked)
     replaced = [turn for turn in later if not turn.discarded]
     if parent and parent.discarded:
         revived, replaced = _other_branch(turns, request.scope, parent)
@@ -111,7 +127,7 @@ def _by_history(turns: TurnStore, request: TurnRequest, dialogue: Dialogue) -> P
         parent=parent,
         replaced=tuple(replaced),
         revived=tuple(revived),
-        repeat=any(turn.state.asked == asked for turn in later),
+        repeated=tuple(turn for turn in later if turn.state.asked == asked),
         unseen=unseen,
         trail=trail,
         tool_results=results,

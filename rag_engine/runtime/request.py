@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from time import monotonic
 from uuid import uuid4
 
 from rag_engine.llm.chat import Chunk, Completion, Json
@@ -25,6 +26,7 @@ class TurnRequest:
     params: Json = field(default_factory=dict)
     """Passed to the model: max_tokens, temperature, tools and so on."""
     anonymous: bool = False
+    """The scope has no user, so there is no memory and nothing is learned."""
     fiction: bool = False
     regenerate: bool = False
     idempotency_key: str | None = None
@@ -34,6 +36,12 @@ class TurnRequest:
     overlay: JsonObject | None = None
     trace_id: str = field(default_factory=lambda: uuid4().hex)
     stopwatch: Stopwatch = field(default_factory=Stopwatch, compare=False)
+    received: float = field(default_factory=monotonic, compare=False)
+
+    @property
+    def leaves_no_text(self) -> bool:
+        """With no user and no thread, nobody could ask for its text to be deleted, or be told from a stranger."""
+        return self.anonymous and not self.thread_id
 
 
 @dataclass(frozen=True)

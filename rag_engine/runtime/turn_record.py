@@ -1,13 +1,13 @@
 """The two ends of a turn: loading what it starts from, and committing what it leaves, all or nothing."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import reduce
+from time import monotonic
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
-from rag_engine.errors import Conflict, PluginError
+from rag_engine.errors import PluginError, StoreUnavailable
 from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import TurnHooks
 from rag_engine.policy import persona_state
@@ -17,28 +17,22 @@ from rag_engine.policy.persona_state import PersonaState
 from rag_engine.policy.reply import ContentPlan
 from rag_engine.policy.sd.fiction import sets_up_character
 from rag_engine.policy.stance.ledger import enter, visible
+from rag_engine.runtime import branches
 from rag_engine.runtime.amendments import Effects
-from rag_engine.runtime.dialogue import digest
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.lineage import fingerprint, locate
 from rag_engine.runtime.request import TurnRequest, TurnResult
+from rag_engine.runtime.retries import digest_of, earlier_result, to_keep
 from rag_engine.runtime.turn_run import TurnRun
-from rag_engine.storage.points import ASSISTANT_SOURCE, USER_SOURCE
+from rag_engine.storage.references import is_memory, logged_texts
+from rag_engine.storage.textless import without_text
 from rag_engine.storage.turns import StoredTurn, TurnState, ledger_on_branch
-from rag_engine.turn import LIVE, SHADOW, Turn, lane_of
+from rag_engine.turn import Turn, lane_of
 
-_RESULT = TypeAdapter(TurnResult)
+__all__ = ["begin", "commit", "earlier_result"]
+
+DELETED_MEANWHILE = "this turn is not stored: its user, persona or thread was deleted while it ran"
 _TICK = timedelta(microseconds=1)
-
-
-def earlier_result(engine: Engine, request: TurnRequest) -> TurnResult | None:
-    """What a request with the same idempotency key was answered."""
-    earlier = engine.turns.with_key(request.scope, request.idempotency_key) if request.idempotency_key else None
-    if earlier is None:
-        return None
-    if earlier.state.request_digest != _digest_of(request):
-        raise Conflict("Idempotency-Key: this key was used for another message")
-    return _RESULT.validate_python(earlier.state.result)
 
 
 def begin(engine: Engine, request: TurnRequest) -> tuple[TurnRun, Turn]:
@@ -74,38 +68,59 @@ def begin(engine: Engine, request: TurnRequest) -> tuple[TurnRun, Turn]:
 
 
 def commit(run: TurnRun, turn: Turn, effects: Effects, result: TurnResult) -> TurnResult:
-    engine = run.engine
+    engine, request = run.engine, run.request
     try:
         with engine.stores.db.write() as connection:
-            result = _write(run, connection, turn, effects, result)
+            age = timedelta(seconds=monotonic() - request.received)
+            overlap = engine.stores.erasures.overlap(connection, turn.scope, turn.thread_id, age)
+            if overlap == "covered":
+                result = _finished(run, result, DELETED_MEANWHILE)
+            elif request.leaves_no_text:
+                result = _finished(run, result)
+                engine.traces.add_without_text(connection, result.trace)
+            else:
+                result = _write(run, connection, turn, effects, result, stale=bool(overlap) and not turn.anonymous)
     except sa.exc.IntegrityError:
         # Another process answered the same idempotency key first.
-        if earlier := earlier_result(engine, run.request):
+        if earlier := earlier_result(engine, request):
             return earlier
         raise
     engine.stores.outbox.wake()
+    if _regenerated(run, turn):
+        with suppress(StoreUnavailable):  # The turn is stored, and the worker does the rest.
+            engine.stores.flush(turn.scope.user_id)
+            engine.stores.scrubber.scrub_later()
     engine.metrics.observe(result.trace)
     return result
 
 
-def _write(run: TurnRun, connection: sa.Connection, turn: Turn, effects: Effects, result: TurnResult) -> TurnResult:
+def _write(
+    run: TurnRun, connection: sa.Connection, turn: Turn, effects: Effects, result: TurnResult, stale: bool
+) -> TurnResult:
+    """`stale` says that some of the user's other data was deleted meanwhile, so what the turn read is not copied."""
     engine, request, place, hooks, scope = run.engine, run.request, run.place, run.hooks, turn.scope
-    discarded = engine.turns.set_discarded(connection, place.replaced, True)
-    revived = engine.turns.set_discarded(connection, place.revived, False)
+    branches.switch_branch(engine, connection, turn, place)
     stances_before = {}
-    if not turn.anonymous:
-        _switch_branch(engine, connection, turn, discarded, revived)
-        if hooks.active and _overtaken(run, connection, turn):
+    if hooks.active and not turn.anonymous:
+        if _overtaken(run, connection, turn):
             turn, effects = turn.but(learns=False), replace(effects, deltas=None, events=[])
-        if hooks.active:
-            stances_before[turn.lane] = _learn(engine, connection, turn, effects)
-            _write_rows(engine, connection, hooks, turn, effects)
-        if turn.thread_id and request.messages is None:
-            engine.stores.threads.touch(connection, scope, turn.thread_id, turn.now)
-    logged = _log(engine, connection, turn, result.answer, discarded) if request.log else ()
+        if stale:
+            effects = replace(effects, stances=[])
+        stances_before[turn.lane] = _learn(engine, connection, turn, effects)
+        _write_rows(engine, connection, hooks, turn, effects)
+    # After the plugins' rows, among which may be one about the old reply.
+    if replaced := _regenerated(run, turn):
+        branches.erase_replies(engine, connection, turn, replaced, result.answer)
+    if turn.thread_id and request.messages is None:
+        engine.stores.threads.touch(connection, scope, turn.thread_id, turn.now)
+    message_id = branches.logged_message(place)
+    logs = request.log or message_id
+    logged = branches.log_exchange(engine, connection, turn, result.answer, message_id) if logs else ()
 
-    trace = result.trace.but(errors=tuple(hooks.faults), timings_ms=request.stopwatch.milliseconds())
-    result = replace(result, trace=trace)
+    result = _finished(run, result)
+    trace = result.trace
+    if stale:
+        trace = without_text(trace).but(message=trace.message, answer=trace.answer)
     trail = place.trail_after(result.answer)
     state = TurnState(
         lanes={**(place.parent.state.lanes if place.parent else {}), turn.lane: effects.conversation},
@@ -116,15 +131,15 @@ def _write(run: TurnRun, connection: sa.Connection, turn: Turn, effects: Effects
         asked=place.asked,
         length=place.dialogue.length,
         logged=logged,
-        summary=result.trace.summary(),
+        summary=trace.summary(),
     )
     if request.idempotency_key:
-        state = state.but(request_digest=_digest_of(request), result=_RESULT.dump_python(_to_keep(result), mode="json"))
+        state = state.but(request_digest=digest_of(request), result=to_keep(replace(result, trace=trace)))
     stored = StoredTurn(
         **dict(scope),
         id=turn.id,
         thread_id=turn.thread_id,
-        parent_id=result.trace.parent_id,
+        parent_id=trace.parent_id,
         depth=place.parent.depth + 1 if place.parent else 0,
         fingerprint=fingerprint(trail),
         idempotency_key=request.idempotency_key,
@@ -135,18 +150,28 @@ def _write(run: TurnRun, connection: sa.Connection, turn: Turn, effects: Effects
         created_at=turn.now,
     )
     engine.turns.add(connection, stored)
-    engine.traces.add(connection, result.trace)
+    engine.traces.add(connection, trace, result.context.facts)
+    if stale:
+        _remove_deleted_quotations(engine, connection, turn, result)
     return result
 
 
-def _digest_of(request: TurnRequest) -> str:
-    return digest(request.thread_id, request.message, request.messages)
+def _finished(run: TurnRun, result: TurnResult, *warnings: str) -> TurnResult:
+    trace, timings = result.trace, run.request.stopwatch.milliseconds()
+    finished = trace.but(errors=tuple(run.hooks.faults), timings_ms=timings, warnings=(*trace.warnings, *warnings))
+    return replace(result, trace=finished)
 
 
-def _to_keep(result: TurnResult) -> TurnResult:
-    """Without the hints, since a request's overlay is never stored."""
-    prompt = reduce(lambda text, hint: text.replace(hint, ""), result.context.hints, result.system_prompt)
-    return replace(result, context=result.context.but(hints=()), system_prompt=prompt)
+def _regenerated(run: TurnRun, turn: Turn) -> list[StoredTurn]:
+    """The turns whose replies this one replaces. One that brings a tool's result only goes on from them."""
+    return [] if turn.tool_calls else [old for old in run.place.repeated if not old.is_erased]
+
+
+def _remove_deleted_quotations(engine: Engine, connection: sa.Connection, turn: Turn, result: TurnResult) -> None:
+    user_id, memories = turn.scope.user_id, list(filter(is_memory, result.context.facts))
+    alive = logged_texts(connection, user_id, [fact.id for fact in memories])
+    gone = [fact.text for fact in memories if fact.id not in alive]
+    engine.stores.quotations.remove(connection, user_id, turn.thread_id, turn.now, gone, undelivered=True)
 
 
 def _overtaken(run: TurnRun, connection: sa.Connection, turn: Turn) -> bool:
@@ -156,18 +181,6 @@ def _overtaken(run: TurnRun, connection: sa.Connection, turn: Turn) -> bool:
         return False
     run.engine.personas.lock(connection, turn.scope)
     return run.engine.turns.was_answered(connection, turn.scope, parent, run.place.asked)
-
-
-def _switch_branch(
-    engine: Engine, connection: sa.Connection, turn: Turn, undone: list[StoredTurn], redone: list[StoredTurn]
-) -> None:
-    for lane in (LIVE, SHADOW):
-        if any(each.state.stances_before.get(lane) for each in (*undone, *redone)):
-
-            def switch(state: PersonaState, lane: str = lane) -> PersonaState:
-                return state.but(stance_commitments=ledger_on_branch(state.stance_commitments, lane, undone, redone))
-
-            engine.personas.update(connection, turn.scope, lane, turn.now, switch)
 
 
 def _learn(engine: Engine, connection: sa.Connection, turn: Turn, effects: Effects) -> dict[str, Stance | None]:
@@ -203,15 +216,3 @@ def _write_rows(engine: Engine, connection: sa.Connection, hooks: HookRunner, tu
                     engine.records.put(connection, turn.scope, row, defaults)
         except (PluginError, sa.exc.SQLAlchemyError) as error:
             hooks.blame(plugin, TurnHooks.persist, f"its rows were not stored: {str(error).splitlines()[0]}")
-
-
-def _log(
-    engine: Engine, connection: sa.Connection, turn: Turn, answer: str, discarded: list[StoredTurn]
-) -> tuple[str, ...]:
-    transcript = engine.stores.transcript
-    if replaced := [message_id for each in discarded for message_id in each.state.logged]:
-        transcript.remove(connection, turn.scope, replaced)
-    return tuple(
-        transcript.append(connection, turn.scope, text, source, turn.thread_id, turn.now)
-        for text, source in ((turn.message, USER_SOURCE), (answer, ASSISTANT_SOURCE))
-    )

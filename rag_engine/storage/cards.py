@@ -8,20 +8,22 @@ from typing import Self
 import sqlalchemy as sa
 from pydantic import Field
 
-from rag_engine.errors import Conflict, Forbidden, NotFound, StoreUnavailable
+from rag_engine.errors import BadInput, Conflict, Forbidden, NotFound, StoreUnavailable
 from rag_engine.policy.schemas import Frozen, JsonObject, Scope
 from rag_engine.storage import points
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import Point
 from rag_engine.storage.outbox import enqueue, enqueue_sweep
 from rag_engine.storage.points import CARD_SOURCE, MEMORY, PERSONA_KINDS, SINGLETON
-from rag_engine.storage.selection import Selection
-from rag_engine.storage.tables import cards
+from rag_engine.storage.selection import Selection, rows_of
+from rag_engine.storage.tables import card_versions, cards
 from rag_engine.storage.vectors import Recent, Vectors
 
 DEFAULT_IMPORTANCE = 0.7
 WRITER = "rag-engine"
 """Marks a point as the copy of a row, which is then the one to believe."""
+
+_REBUILT_KINDS = (points.GRAVITY_KIND, points.DESIRE_KIND)
 
 _IN_SCOPE = cards.select().where(
     cards.c.user_id == sa.bindparam("user_id"), cards.c.persona_id == sa.bindparam("persona_id")
@@ -107,6 +109,8 @@ class Cards:
 
     def current(self, scope: Scope, kinds: Collection[str] = ()) -> list[Card]:
         """Newest first. While Qdrant is down, those in SQL."""
+        if scope.user_id == points.NO_USER:
+            return []
         with self._db.read() as connection:
             found = self.stored(connection, scope, kinds)
         return latest([*found, *(card for card in self._older_if_reachable(scope) if not kinds or card.kind in kinds)])
@@ -116,10 +120,6 @@ class Cards:
     ) -> None:
         """Replaces a singleton, inside the caller's transaction."""
         self._store(connection, _blank(scope, kind, SINGLETON, now).but(text=text, payload=payload))
-
-    def erase(self, connection: sa.Connection, scope: Scope, kind: str) -> None:
-        connection.execute(cards.delete().where(cards.c.id == card_id(scope, kind)))
-        enqueue(connection, scope.user_id, [card_id(scope, kind)], urgent=False)
 
     def save(
         self,
@@ -133,6 +133,8 @@ class Cards:
         """Creates a card, or changes the fields given and keeps the rest."""
         if kind.casefold() in PERSONA_KINDS:
             raise Forbidden(f"kind: a {kind} card mirrors the persona, and changes through /personas alone")
+        if scope.user_id == points.NO_USER:
+            raise BadInput("user_id: a card belongs to a user, and none is named")
         blank = _blank(scope, kind, topic_key, now)
         # A condition cannot be judged on half of the cards.
         older = self._scroll_older(scope) if if_updated_at else self._older_if_reachable(scope)
@@ -147,14 +149,14 @@ class Cards:
                 state = f"was updated at {points.stamp(previous.updated_at)}" if previous else "does not exist"
                 raise Conflict(f"if_match_updated_at: the card {state}; read it again")
             if previous:
+                self._keep_version(connection, previous.but(id=blank.id), now)
                 # Later than what it replaces, even if that was written by a clock that ran ahead.
                 blank = previous.but(id=blank.id, updated_at=max(now, previous.updated_at + timedelta(microseconds=1)))
             card = blank.but(**fields)
             self._store(connection, card)
         return card
 
-    def delete(self, scope: Scope, wanted_id: str) -> None:
-        """Deletes the card and its older copies, which would otherwise take its place."""
+    def deletable(self, scope: Scope, wanted_id: str) -> Card:
         with self._db.read() as connection:
             card = _with_id(self.stored(connection, scope), wanted_id)
         card = card or _with_id(self._older_copies(scope), wanted_id)
@@ -162,9 +164,50 @@ class Cards:
             raise NotFound(f"this user and persona have no card {wanted_id}")
         if card.topic_key == SINGLETON:
             raise Forbidden(f"the {card.kind} card is a singleton: replace it instead of deleting it")
+        return card
+
+    def delete(self, connection: sa.Connection, scope: Scope, card: Card) -> list[str]:
+        """Deletes the card with its versions and its older copies, and returns what they said."""
+        own_id = card_id(scope, card.kind, card.topic_key)
+        connection.execute(cards.delete().where(cards.c.id == own_id))
+        versions = connection.scalars(card_versions.delete().filter_by(card_id=own_id).returning(card_versions.c.card))
+        texts = [card.text, *(version["text"] for version in versions)]
+        enqueue_sweep(connection, Selection(**dict(scope), card=(card.kind, card.topic_key)))
+        return texts
+
+    def rewind(self, connection: sa.Connection, selection: Selection, since: datetime) -> tuple[int, int, list[str]]:
+        """Puts the cards back as they were at that time.
+
+        Gives how many were deleted and how many restored, and the kinds of those whose earlier version is not known.
+        """
+        # The persona's own cards mirror it, and it outlives its conversations.
+        changed = (cards.c.updated_at >= since) & cards.c.kind.not_in(PERSONA_KINDS)
+        query = cards.select().where(rows_of(cards, selection.but(since=None)), changed)
+        deleted, restored, unknown = 0, 0, []
+        for card in [Card(**row) for row in connection.execute(query).mappings()]:
+            earlier = (card_versions.c.card_id == card.id) & (card_versions.c.created_at < since)
+            newest = card_versions.select().where(earlier).order_by(card_versions.c.created_at.desc()).limit(1)
+            if version := connection.execute(newest).first():
+                self._store(connection, Card(**version.card))
+                connection.execute(card_versions.delete().filter_by(card_id=card.id, created_at=version.created_at))
+                restored += 1
+            elif card.created_at >= since or card.kind in _REBUILT_KINDS:
+                connection.execute(cards.delete().where(cards.c.id == card.id))
+                enqueue(connection, card.user_id, [card.id], urgent=False)
+                deleted += 1
+            else:
+                unknown.append(card.kind)
+        return deleted, restored, unknown
+
+    def expire_versions(self, before: datetime) -> None:
         with self._db.write() as connection:
-            connection.execute(cards.delete().where(cards.c.id == card_id(scope, card.kind, card.topic_key)))
-            enqueue_sweep(connection, Selection(**dict(scope), card=(card.kind, card.topic_key)))
+            connection.execute(card_versions.delete().where(card_versions.c.replaced_at < before))
+
+    def _keep_version(self, connection: sa.Connection, card: Card, now: datetime) -> None:
+        if card.kind not in _REBUILT_KINDS:
+            version = {"card_id": card.id, "created_at": card.updated_at, "card": card.model_dump(mode="json")}
+            owner = {"user_id": card.user_id, "persona_id": card.persona_id}
+            connection.execute(self._db.upsert(card_versions), {**version, **owner, "replaced_at": now})
 
     def _store(self, connection: sa.Connection, card: Card) -> None:
         connection.execute(self._upsert, dict(card))

@@ -25,6 +25,9 @@ POOL_SIZE = 10
 POOL_OVERFLOW = 20
 INDEXERS = 8
 SCHEMA_LOCK = "schema"
+CHECKPOINT_MILLISECONDS = 1_000
+QUOTES_TURN = "quotes_turn"
+"""In the `info` of a plugin's table whose rows hold a turn's words: the column with that turn's id."""
 
 # Stricter and smaller than the default: PostgreSQL would refuse the NaN that SQLite stores.
 _to_json = partial(json.dumps, allow_nan=False, separators=(",", ":"))
@@ -68,11 +71,12 @@ class Database:
             return insert.on_conflict_do_nothing()
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changing)
 
-    def lock(self, connection: sa.Connection, *name: str) -> None:
-        """Excludes other transactions that take the same name, until this one ends. SQLite has one writer anyway."""
+    def lock(self, connection: sa.Connection, *name: str, shared: bool = False) -> None:
+        """Excludes other transactions that take the same name, unless both share it. SQLite has one writer anyway."""
         if self.is_postgres:
             digest = hashlib.blake2b(json.dumps(name).encode(), digest_size=8).digest()
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(digest, signed=True))))
+            take = sa.func.pg_advisory_xact_lock_shared if shared else sa.func.pg_advisory_xact_lock
+            connection.execute(sa.select(take(int.from_bytes(digest, signed=True))))
 
     @contextmanager
     def indexing(self, user_ids: Iterable[str]) -> Iterator[None]:
@@ -96,6 +100,7 @@ class Database:
             with self.write() as connection:
                 self.lock(connection, SCHEMA_LOCK)
                 schema.upgrade(connection)
+            self.drop_deleted_pages()
         with self.read() as connection:
             self.tables |= schema.shared_tables(connection)
 
@@ -107,6 +112,13 @@ class Database:
         found = [*self.tables.values(), *(reflected.tables[name] for name in absent & reflected.tables.keys())]
         return [table for table in reversed(sa.schema.sort_tables(found)) if "user_id" in table.c]
 
+    def quoting_tables(self, connection: sa.Connection) -> dict[sa.Table, sa.Column[str]]:
+        """Plugins' tables whose rows hold a turn's words, each with the column that names the turn."""
+        declared = connection.execute(plugin_tables.select().where(plugin_tables.c.turn_column.is_not(None)))
+        columns = {row.name: row.turn_column for row in declared}
+        found = self.user_tables(connection) if columns else []
+        return {table: table.c[columns[table.name]] for table in found if table.name in columns}
+
     def add_tables(self, tables: Iterable[sa.Table]) -> None:
         """Creates plugins' tables, and enrols them for export and delete."""
         added = {table.name: table for table in tables}
@@ -117,14 +129,20 @@ class Database:
                 self.lock(connection, SCHEMA_LOCK)
                 for table in sa.schema.sort_tables(added.values()):
                     table.create(connection, checkfirst=True)
-                    connection.execute(self.insert(plugin_tables).values(name=table.name).on_conflict_do_nothing())
+                    enrolled = {"name": table.name, "turn_column": table.info.get(QUOTES_TURN)}
+                    connection.execute(self.upsert(plugin_tables), enrolled)
             self.tables |= added
 
-    def drop_deleted_pages(self) -> None:
-        """SQLite's log still holds old copies of deleted rows, until it is emptied."""
-        if not self.is_postgres:
-            with self._writer, self.read() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def drop_deleted_pages(self) -> bool:
+        """SQLite's log holds old copies of deleted rows until it is emptied. False if a long read prevents that."""
+        if self.is_postgres:
+            return True
+        with self._writer, self.read() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {CHECKPOINT_MILLISECONDS}")
+            try:
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
 
     def close(self) -> None:
         self.engine.dispose()

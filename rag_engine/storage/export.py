@@ -5,6 +5,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from rag_engine.errors import StoreUnavailable
+from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.storage import points, tables
 from rag_engine.storage.cards import WRITER
@@ -24,6 +25,9 @@ def export(stores: Stores, selection: Selection) -> JsonObject:
         {**row, "role": points.role_of(row["source"]), "thread_id": names.get(row["thread_id"], row["thread_id"])}
         for row in ours.pop("chat_log")
     ]
+    for trace in (row["trace"] for row in ours["traces"]):
+        facts = stores.references.resolve(selection.user_id, [Fact(**fact) for fact in trace.get("facts", ())])
+        trace["facts"] = [fact.model_dump() for fact in facts]
     ours["memories"] = []
     warnings = []
     try:

@@ -39,7 +39,7 @@ class Feedback:
     def look_up(self, scope: Scope, memory_id: str) -> Rated | Miss:
         """The memory, if it is this scope's. Qdrant is asked only about one that we did not write."""
         memory_id = memory_id.lower()
-        payload = self._describe(memory_id) if is_point_id(memory_id) else None
+        payload = self._describe(memory_id) if scope.user_id and is_point_id(memory_id) else None
         if payload is None or payload.get("source") in points.CARD_SOURCES:
             return "point_not_found"
         if payload.get("user_id") != scope.user_id:

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 
 from rag_engine.errors import RagEngineError
 from rag_engine.storage.database import Database
+from rag_engine.storage.points import NO_USER
 from rag_engine.storage.selection import Selection
 from rag_engine.storage.tables import outbox
 
@@ -45,7 +46,8 @@ _URGENT = (
 
 def enqueue(connection: sa.Connection, user_id: str, point_ids: Iterable[str], urgent: bool) -> None:
     """Urgent rows change what a search finds, so the user's next query applies them first."""
-    if rows := [{"user_id": user_id, "urgent": urgent, "point_id": point_id} for point_id in point_ids]:
+    rows = [{"user_id": user_id, "urgent": urgent, "point_id": point_id} for point_id in point_ids]
+    if rows and user_id != NO_USER:
         connection.execute(outbox.insert(), rows)
 
 
@@ -56,9 +58,10 @@ def enqueue_sweep(connection: sa.Connection, selection: Selection) -> None:
 
 
 class Outbox:
-    def __init__(self, db: Database, apply: Apply) -> None:
+    def __init__(self, db: Database, apply: Apply, when_idle: Callable[[], None]) -> None:
         self._db = db
         self._apply = apply
+        self._when_idle = when_idle
         self._refusal = ""
         self._woken = threading.Event()
         self._closing = threading.Event()
@@ -153,6 +156,7 @@ class Outbox:
                 if time.monotonic() > retry_at:
                     pause = POLL_SECONDS if self._retry_refused() else min(2 * pause, LONGEST_RETRY_SECONDS)
                     retry_at = time.monotonic() + pause
+                self._when_idle()
                 failure = ""
             except Exception as error:  # The worker must outlive any fault, or memory would silently stop.
                 if str(error) != failure:

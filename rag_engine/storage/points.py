@@ -11,6 +11,9 @@ MEMORY = "memory_raw"
 MEMORY_KEYS = ("user_id", "persona_id", "vantage_id", "source")
 """The payload fields that filters use."""
 
+NO_USER = ""
+"""The user id of callers who name nobody. Nothing stored under it is memory."""
+
 USER_SOURCE = "frontend/chat:user"
 ASSISTANT_SOURCE = "frontend/chat:assistant"
 CARD_SOURCE = "memory_card"

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from rag_engine.errors import PluginError
 from rag_engine.policy.schemas import Scope
-from rag_engine.storage.database import Database
+from rag_engine.storage.database import QUOTES_TURN, Database
 from rag_engine.turn import Row
 
 OWNER_COLUMNS = ("user_id", "persona_id")
@@ -23,6 +23,8 @@ class RecordStore:
         for table in tables:
             if not all(column in table.c for column in OWNER_COLUMNS):
                 raise PluginError(f"plugin {plugin}: table {table.name} needs the columns user_id and persona_id")
+            if (turn := table.info.get(QUOTES_TURN)) and not (turn in table.c and "created_at" in table.c):
+                raise PluginError(f"plugin {plugin}: table {table.name} needs the columns {turn} and created_at")
         self._db.add_tables(tables)
         self._tables |= {table.name: table for table in tables}
 

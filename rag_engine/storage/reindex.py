@@ -15,7 +15,7 @@ from rag_engine.policy.schemas import Frozen
 from rag_engine.storage import tables
 from rag_engine.storage.index import Point, is_uuid
 from rag_engine.storage.indexer import searchable_text
-from rag_engine.storage.points import MEMORY
+from rag_engine.storage.points import MEMORY, NO_USER
 from rag_engine.storage.stores import Stores
 
 BATCH = 64
@@ -43,9 +43,9 @@ def reindex_page(stores: Stores, cursor: Cursor) -> tuple[int, Cursor | None]:
         query = query.where(key > cursor.after)
     with stores.db.read() as connection:
         owners = {row[0]: row.user_id for row in connection.execute(query)}
-    if owners:
+    if wanted := [record_id for record_id, user_id in owners.items() if user_id != NO_USER]:
         with stores.db.indexing(filter(None, owners.values())):
-            refused = stores.indexer.sync(list(owners))
+            refused = stores.indexer.sync(wanted)
         if refused:
             raise next(iter(refused.values()))
     if len(owners) == BATCH:

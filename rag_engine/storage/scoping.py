@@ -11,6 +11,7 @@ from rag_engine.policy.schemas import DEFAULT_PERSONA, Scope
 from rag_engine.storage.stores import Stores
 
 ANON = "anon"
+"""The user whose personas serve callers who name nobody."""
 
 
 def _printable(value: str) -> str:
@@ -32,8 +33,8 @@ def checked_id(name: str, value: str | None) -> str:
 
 
 def scope_of(stores: Stores, user_id: str | None, persona_id: str | None = None, thread_id: str | None = None) -> Scope:
-    """An empty user is `anon`. With no persona named, it is the thread's, or else `default`."""
-    user = checked_id("user_id", user_id) or ANON
+    """An empty user is nobody. With no persona named, it is the thread's, or else `default`."""
+    user = checked_id("user_id", user_id)
     persona, thread = checked_id("persona_id", persona_id), checked_id("thread_id", thread_id)
     if thread and not persona:
         persona = stores.threads.persona_of(user, thread) or ""

@@ -27,7 +27,7 @@ class Selection(Frozen):
 
     def covers(self, payload: JsonObject) -> bool:
         is_card = payload.get("source") in points.CARD_SOURCES
-        written = (is_card and points.as_time(payload.get("updated_at"))) or points.as_time(payload.get("created_at"))
+        written = points.as_time(payload.get("created_at")) or (is_card and points.as_time(payload.get("updated_at")))
         return (
             self.persona_id in (None, points.persona_of(payload))
             and (not self.since or (written or points.EPOCH) >= self.since)
@@ -56,11 +56,17 @@ def rows_of(table: sa.Table, selection: Selection) -> sa.ColumnElement[bool]:
     if selection.persona_id is not None:
         conditions.append(persona_column(table) == selection.persona_id)
     if selection.since:
-        written = table.c.get("updated_at" if table is tables.cards else "created_at")
+        written = table.c.get("created_at")
         conditions.append(sa.false() if written is None else written >= selection.since)
     if selection.thread_ids:
         shared = {tables.threads.name: "id", tables.chat_log.name: "thread_id"}
         thread = table.c.get(shared.get(table.name, "thread_id"))
-        names = [name for name in selection.thread_ids if table.name not in shared or is_uuid(name)]
-        conditions.append(sa.false() if thread is None else thread.in_(names))
+        uuids = [name.lower() for name in selection.thread_ids if is_uuid(name)]
+        if thread is None:
+            conditions.append(sa.false())
+        elif table.name in shared:
+            conditions.append(thread.in_(uuids))
+        else:
+            # A client may have written a UUID in capitals.
+            conditions.append(thread.in_(selection.thread_ids) | sa.func.lower(thread).in_(uuids))
     return sa.and_(*conditions)

@@ -1,23 +1,29 @@
 """Opens both stores, and joins the parts that work on them."""
 
 import logging
+from collections.abc import Callable
 from contextlib import ExitStack
 
 import sqlalchemy as sa
 
 from rag_engine.errors import SettingsError, StoreUnavailable
-from rag_engine.policy.schemas import JsonObject, Scope
+from rag_engine.policy.schemas import JsonObject
 from rag_engine.settings import Settings
-from rag_engine.storage import erasure
 from rag_engine.storage.cards import Cards
 from rag_engine.storage.corpus import Corpus
 from rag_engine.storage.database import Database, data_folder, open_database
+from rag_engine.storage.erasure import erase_rows
+from rag_engine.storage.erasure_log import ErasureLog
 from rag_engine.storage.feedback import Feedback
 from rag_engine.storage.index import Index
 from rag_engine.storage.index_embedded import EmbeddedIndex
 from rag_engine.storage.indexer import Indexer
+from rag_engine.storage.keys import Keys
 from rag_engine.storage.outbox import Outbox
 from rag_engine.storage.points import MEMORY, MEMORY_KEYS
+from rag_engine.storage.quotations import Quotations
+from rag_engine.storage.references import References
+from rag_engine.storage.scrubber import Scrubber
 from rag_engine.storage.selection import Selection
 from rag_engine.storage.tagging import Tagger
 from rag_engine.storage.threads import Threads
@@ -40,23 +46,35 @@ class Stores:
         self.feedback = Feedback(db, vectors)
         self.corpus = Corpus(vectors)
         self.indexer = Indexer(db, vectors, after_sweep=self.cards.older.forget)
-        self.outbox = Outbox(db, self.indexer.apply)
+        self.scrubber = Scrubber(db, vectors, has_files=isinstance(vectors.index, EmbeddedIndex))
+        self.outbox = Outbox(db, self.indexer.apply, when_idle=self.scrubber.resume)
+        self.references = References(db, vectors, self.outbox)
+        self.quotations = Quotations(db)
+        self.erasures = ErasureLog(db)
+        self.keys = Keys(db)
         self._resources = resources
 
     def documents(self, collection: str) -> tuple[JsonObject, ...]:
         return self.corpus.documents(collection)
 
-    def erase(self, selection: Selection) -> tuple[dict[str, int], list[str]]:
-        """The rows deleted from each table, and a warning if Qdrant's part has to wait."""
-        deleted = erasure.erase(self.db, selection)
-        warnings = self.flush(selection.user_id)
-        if selection == Selection(user_id=selection.user_id) and not warnings and self.vectors.exists(MEMORY):
-            self.vectors.index.scrub(MEMORY)
-        self.db.drop_deleted_pages()
-        return deleted, warnings
+    def erase(self, selection: Selection, within: Callable[[sa.Connection], None] | None = None) -> list[str]:
+        """Deletes the selection, and gives a warning if Qdrant's part has to wait.
 
-    def erase_persona(self, scope: Scope) -> None:
-        self.erase(Selection(**dict(scope)))
+        `within` deletes the rows, where there is more to do in the same transaction than that.
+        """
+        with self.db.write() as connection:
+            self.erasures.exclude_turns(connection, selection.user_id)
+            if within:
+                within(connection)
+            else:
+                erase_rows(self.db, connection, selection)
+            self.erasures.note(connection, selection)
+        with self.db.write() as connection:
+            # A turn that began while that was being committed may still have read the rows.
+            self.erasures.note(connection, selection)
+        warnings = self.flush(selection.user_id)
+        self.scrubber.scrub(wait=selection.is_whole)
+        return warnings
 
     def flush(self, user_id: str) -> list[str]:
         """Brings the user's points up to date now, or says why that will happen later."""
@@ -84,6 +102,7 @@ class Stores:
 
     def close(self) -> None:
         self.outbox.close()
+        self.scrubber.resume(rested=True)
         self._resources.close()
 
 

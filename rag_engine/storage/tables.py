@@ -77,6 +77,18 @@ cards = sa.Table(
     sa.Index("rag_cards_by_kind", "user_id", "persona_id", "kind"),
 )
 
+# What cards said before, so that deleting the last hour brings back the card of an hour ago.
+card_versions = sa.Table(
+    "rag_card_versions",
+    metadata,
+    sa.Column("card_id", sa.Text, primary_key=True),
+    sa.Column("created_at", UtcDateTime, primary_key=True),
+    sa.Column("user_id", sa.Text, nullable=False, index=True),
+    sa.Column("persona_id", sa.Text, nullable=False),
+    sa.Column("card", sa.JSON, nullable=False),
+    sa.Column("replaced_at", UtcDateTime, nullable=False),
+)
+
 feedback = sa.Table(
     "rag_feedback",
     metadata,
@@ -124,7 +136,31 @@ collections = sa.Table(
 )
 
 # Remembered, so that export and delete still reach the tables of a plugin that has been switched off.
-plugin_tables = sa.Table("rag_plugin_tables", metadata, sa.Column("name", sa.Text, primary_key=True))
+plugin_tables = sa.Table(
+    "rag_plugin_tables",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    # Set if the rows hold the words of the turn that this column names.
+    sa.Column("turn_column", sa.Text),
+)
+
+erasures = sa.Table(
+    "rag_erasures",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("at", UtcDateTime, nullable=False),
+)
+
+keys = sa.Table(
+    "rag_keys",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("scope", sa.Text, nullable=False),
+    sa.Column("bound_user", sa.Text),
+    sa.Column("created_at", UtcDateTime, nullable=False),
+    sa.Column("revoked_at", UtcDateTime),
+)
 
 personas = sa.Table(
     "rag_personas",
@@ -161,6 +197,7 @@ turns = sa.Table(
     sa.Column("state", sa.JSON, nullable=False),
     sa.Column("created_at", UtcDateTime, nullable=False),
     sa.Index("rag_turns_by_thread", "user_id", "persona_id", "thread_id", "created_at"),
+    sa.Index("rag_turns_by_thread_alone", "thread_id"),
     sa.Index("rag_turns_by_time", "user_id", "persona_id", "created_at"),
     sa.Index("rag_turns_by_fingerprint", "user_id", "persona_id", "fingerprint", "created_at"),
     sa.Index("rag_turns_by_key", "user_id", "persona_id", "idempotency_key", unique=True),

@@ -11,6 +11,7 @@ from rag_engine.policy.schemas import Scope
 from rag_engine.storage import tables
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import is_uuid
+from rag_engine.storage.points import NO_USER
 from rag_engine.storage.selection import owner_columns, persona_column
 
 DEFAULT_TITLE = "New chat"
@@ -61,17 +62,28 @@ class Threads:
         return thread.id
 
     def find(self, thread_id: str, user_id: str | None = None) -> Thread | None:
-        """With no user, a UUID means the thread of whoever had it first, and another name must be unambiguous."""
+        """With no user given, the name must be one user's alone."""
+        if user_id is None and (user_id := self.only_owner(thread_id)) is None:
+            return None
         with self._db.read() as connection:
-            if user_id is not None:
-                return self._find_own(connection, user_id, thread_id)
-            named = (
-                self._table.c.id == thread_id.lower() if is_uuid(thread_id) else self._table.c.client_id == thread_id
-            )
-            found = [Thread(**row) for row in connection.execute(self._select.where(named).limit(2)).mappings()]
-        if len(found) > 1:
+            return self._find_own(connection, user_id, thread_id)
+
+    def only_owner(self, thread_id: str) -> str | None:
+        """Whose thread a caller who names nobody means: one that has no user, or else the only one of that name."""
+        table, turns = self._table, tables.turns
+        spellings = {thread_id, thread_id.lower(), thread_id.upper()} if is_uuid(thread_id) else {thread_id}
+        named = table.c.client_id.in_(spellings) | (table.c.id == thread_id.lower() if is_uuid(thread_id) else False)
+        # The gateway's threads have turns but no row.
+        query = sa.union(
+            sa.select(table.c.user_id).where(named), sa.select(turns.c.user_id).where(turns.c.thread_id.in_(spellings))
+        )
+        with self._db.read() as connection:
+            owners = set(connection.scalars(query)) - {None}
+        if NO_USER in owners:
+            return NO_USER
+        if len(owners) > 1:
             raise Conflict(f"several users have a thread {thread_id}: add user_id to say whose")
-        return found[0] if found else None
+        return next(iter(owners), None)
 
     def persona_of(self, user_id: str, thread_id: str) -> str | None:
         thread = self.find(thread_id, user_id) if thread_id else None

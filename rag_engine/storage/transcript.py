@@ -13,6 +13,7 @@ from rag_engine.policy.schemas import Scope
 from rag_engine.storage import points, tables
 from rag_engine.storage.database import Database
 from rag_engine.storage.outbox import enqueue
+from rag_engine.storage.quotations import in_transcript_of
 from rag_engine.storage.selection import owner_columns, persona_column
 from rag_engine.storage.tagging import Tagger
 from rag_engine.storage.threads import Thread, Threads
@@ -81,6 +82,21 @@ class Transcript:
         connection.execute(log.delete().where(log.c.id.in_(message_ids), log.c.user_id == scope.user_id))
         connection.execute(tables.feedback.delete().where(tables.feedback.c.memory_id.in_(message_ids)))
         enqueue(connection, scope.user_id, message_ids, urgent=True)
+
+    def answers_saying(
+        self, connection: sa.Connection, scope: Scope, thread_id: str, since: datetime, text: str
+    ) -> list[str]:
+        """The ids of the thread's assistant messages with this text, as a front end logs them."""
+        log = tables.chat_log
+        query = sa.select(log.c.id, log.c.source, log.c.text).where(
+            log.c.user_id == scope.user_id, in_transcript_of(scope.user_id, thread_id), log.c.created_at >= since
+        )
+        rows = connection.execute(query)
+        return [
+            row.id
+            for row in rows
+            if points.role_of(row.source) == "assistant" and (row.text or "").split() == text.split()
+        ]
 
     def recent(self, connection: sa.Connection, scope: Scope) -> list[Said]:
         """The user's last few messages, newest first. A turn that was not logged counts too, without tags."""

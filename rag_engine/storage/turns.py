@@ -11,10 +11,9 @@ from rag_engine.policy.conversation import ConversationState
 from rag_engine.policy.decision import Stance
 from rag_engine.policy.schemas import Frozen, JsonObject, Scope
 from rag_engine.storage.database import Database
+from rag_engine.storage.points import NO_USER
+from rag_engine.storage.selection import Selection, rows_of
 from rag_engine.storage.tables import turns
-
-NO_USER = ""
-"""The user id under which traffic with no user keeps its conversations."""
 
 MOST_TO_DISCARD = 200
 
@@ -57,6 +56,11 @@ class StoredTurn(Frozen):
     memory_ids: tuple[str, ...] = ()
     state: TurnState
     created_at: datetime
+
+    @property
+    def is_erased(self) -> bool:
+        """Its reply was regenerated, and only its place in the thread is left."""
+        return not self.fingerprint
 
 
 _OWNED = sa.select(turns).where(
@@ -119,6 +123,21 @@ class TurnStore:
         state = turn.state.model_dump(mode="json")
         connection.execute(_INSERT, {**dict(turn), "state": state})
 
+    def erase(self, connection: sa.Connection, turn: StoredTurn) -> None:
+        """The row stays, so that its idempotency key stays used and its children keep their ancestors."""
+        state = TurnState(asked=turn.state.asked, request_digest=turn.state.request_digest).model_dump(mode="json")
+        emptied = {"message": "", "answer": "", "fingerprint": "", "memory_ids": [], "state": state}
+        connection.execute(turns.update().filter_by(id=turn.id).values(discarded=True, **emptied))
+
+    def set_logged(self, connection: sa.Connection, turn: StoredTurn, logged: tuple[str, ...]) -> None:
+        state = turn.state.but(logged=logged).model_dump(mode="json")
+        connection.execute(turns.update().filter_by(id=turn.id).values(state=state))
+
+    def selected(self, connection: sa.Connection, selection: Selection) -> list[StoredTurn]:
+        """Newest first, discarded or not."""
+        statement = sa.select(turns).where(rows_of(turns, selection)).order_by(turns.c.created_at.desc())
+        return [StoredTurn.model_validate(row) for row in connection.execute(statement).mappings()]
+
     def set_discarded(
         self, connection: sa.Connection, chosen: Sequence[StoredTurn], discarded: bool
     ) -> list[StoredTurn]:
@@ -135,7 +154,7 @@ class TurnStore:
         return asked in connection.scalars(_ASKED_AFTER, {**dict(scope), **values})
 
     def expire_anonymous(self, before: datetime) -> None:
-        """No user can ask for these to be deleted, so they go with the traces."""
+        """Their callers may never come back to delete them, so they go with the traces."""
         with self._db.write() as connection:
             connection.execute(turns.delete().where(turns.c.user_id == NO_USER, turns.c.created_at < before))
 

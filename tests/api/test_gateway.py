@@ -132,6 +132,9 @@ def test_a_model_that_names_a_persona_selects_it(gateway, upstream):
     assert listed == ["default", "dominant", "gentle", "mine", "upstream-model"]
 
 
+IN_THREAD = {"extra_headers": {"X-Thread-Id": "t"}}
+
+
 def converse(gateway, messages, *texts, **fields):
     """Sends each text in turn, and returns the last turn's debug record."""
     for text in texts:
@@ -141,7 +144,7 @@ def converse(gateway, messages, *texts, **fields):
     return reply.policy_debug
 
 
-@pytest.mark.parametrize("who", [{}, {"user": "u"}])
+@pytest.mark.parametrize("who", [IN_THREAD, {"user": "u"}])
 def test_the_history_alone_identifies_the_conversation_and_its_branch(gateway, who):
     messages = []
     first = converse(gateway, messages, COERCION, **who)
@@ -175,7 +178,7 @@ def test_the_same_words_five_times_are_five_turns(gateway):
     assert state_of(gateway)["stats"]["turns"] == 5
 
 
-@pytest.mark.parametrize(("kept", "who"), [(3, {}), (3, {"user": "u"}), (1, {"user": "u"})])
+@pytest.mark.parametrize(("kept", "who"), [(3, IN_THREAD), (3, {"user": "u"}), (1, {"user": "u"})])
 def test_a_trimmed_history_with_a_new_system_prompt_still_finds_its_parent(gateway, kept, who):
     messages = []
     last = converse(gateway, messages, *(f"Tell me fact number {n}." for n in range(5)), **who)
@@ -240,11 +243,14 @@ def test_a_strangers_tool_results_stay_theirs(gateway, upstream):
         call = {"role": "assistant", "content": None, "tool_calls": [CALL]}
         return [user("Has my order shipped?"), call, {"role": "tool", "tool_call_id": "call_1", "content": result}]
 
-    mine = gateway.say(*looked_up("order shipped to 2 Elm Road")).policy_debug
-    gateway.say(*looked_up("order shipped to 1 Secret Lane"))
+    mine = gateway.say(*looked_up("order shipped to 2 Elm Road"), **IN_THREAD).policy_debug
+    gateway.say(*looked_up("order shipped to 1 Secret Lane"), **IN_THREAD)
     upstream.requests.clear()
     dispute = gateway.say(
-        *looked_up("order shipped to 2 Elm Road"), assistant("Your order has shipped."), user("Are you sure?")
+        *looked_up("order shipped to 2 Elm Road"),
+        assistant("Your order has shipped."),
+        user("Are you sure?"),
+        **IN_THREAD,
     )
     assert dispute.policy_debug["parent_id"] == mine["trace_id"]
     assert "Secret" not in json.dumps(upstream.bodies)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rag_engine.api.access import check_access
+from rag_engine.api.access import check_local
 from rag_engine.api.logs import configure_logs
 from rag_engine.errors import Forbidden
 from rag_engine.hooks import Plugin, hookimpl
@@ -91,7 +91,7 @@ def test_without_a_key_other_origins_and_hosts_can_neither_read_nor_write(make_c
 def test_without_a_key_a_request_that_came_in_beyond_loopback_is_refused():
     scope = {"server": ("192.0.2.1", 8088), "headers": [(b"host", b"localhost")]}
     with pytest.raises(Forbidden, match="RAG_API_KEY"):
-        check_access(load_settings(), scope, "/personas/u")
+        check_local(load_settings(), scope)
 
 
 def test_logs_carry_the_trace_id_and_no_secret_appears_anywhere(make_client, capfd, mocker):
@@ -124,6 +124,13 @@ def test_metrics_count_decisions_gates_and_time_by_hook(client, model):
     assert 'rag_decisions_total{action_class="NEGOTIATE",arm="",mode="enforce"} 1.0' in metrics
     assert 'rag_gate_outcomes_total{arm="",mode="enforce",outcome="held",stance="hold"} 1.0' in metrics
     assert 'rag_hook_seconds_count{hook="govern"} 3.0' in metrics
+
+
+def test_readiness_says_while_the_policy_cannot_judge(client):
+    for failure, expected in (("", ("ok", "ok")), ("no comparer", ("degraded", "failing"))):
+        client.engine.policy_failure = failure
+        response = client.get("/readyz")
+        assert (response.status_code, response.json()["status"], response.json()["policy"]) == (200, *expected)
 
 
 def test_old_traces_expire_and_the_thread_goes_on(client):

@@ -3,6 +3,7 @@ import tarfile
 
 import pytest
 
+from rag_engine.storage import tables
 from tests.compatibility.write_data import ARCHIVES, COMPANIONS
 from tests.support.chat import COERCION, ask, sent
 
@@ -22,6 +23,12 @@ def test_a_data_folder_from_a_release_opens_whole(release, tmp_path, make_client
         archive.extractall(tmp_path / "old", filter="data")
     client = make_client(rag_data_dir=tmp_path / "old", rag_trace_retention_days=0, plugins=COMPANIONS)
     exported = json.loads((tmp_path / "old" / "export.json").read_text())
+    # Copies of memories and cards have become references.
+    for state in (turn["state"] for turn in exported["turns"]):
+        state["lanes"]["live"]["plugins"].get("governor", {}).pop("sources", None)
+        if result := state["result"]:
+            assert "metric units" in (prompt := result.pop("system_prompt"))
+            del result["context"]["standing"]
     assert lost(exported, client.get("/user/u/export").json()) == ["export.exported_at"]
 
     persona = client.get("/personas/u/guide").json()
@@ -30,7 +37,13 @@ def test_a_data_folder_from_a_release_opens_whole(release, tmp_path, make_client
     turns = client.get("/threads/t/turns", params={"user_id": "u"}).json()
     assert [turn["policy_debug"]["decision"]["stance"] for turn in turns] == ["none", "hold", "none", "none"]
     retry = {"json": {"user_id": "u", "thread_id": "t", "message": COERCION}, "headers": {"Idempotency-Key": "k"}}
-    assert client.post("/rag/query", **retry).json()["trace_id"] == turns[-1]["trace_id"]
+    retried = client.post("/rag/query", **retry).json()
+    assert (retried["trace_id"], retried["system_prompt"]) == (turns[-1]["trace_id"], prompt)
+    with client.engine.stores.db.read() as connection:
+        stored = [
+            str(tuple(row)) for table in (tables.turns, tables.traces) for row in connection.execute(table.select())
+        ]
+    assert [row for row in stored if "Biscuit" in row or "metric units" in row] == []
 
     debug = ask(client, "Is my dog called Biscuit, and how often must the pump be oiled?")["policy_debug"]
     assert (debug["parent_id"], debug["errors"]) == (turns[-1]["trace_id"], [])

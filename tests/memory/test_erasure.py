@@ -1,7 +1,6 @@
 """Export and deletion."""
 
 import json
-import os
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,6 +10,7 @@ from rag_engine.policy.stance.ledger import pinned
 from rag_engine.storage.tables import UtcDateTime
 from tests.memory.helpers import U, append, log, ok, points_of, post, recall
 from tests.support.chat import ask
+from tests.support.stores import everything, on_disk
 
 NOTES = sa.Table(
     "plugin_notes",
@@ -34,41 +34,18 @@ def leave_traces(client, word, user_id="u", persona_id="default", thread_id="t")
         connection.execute(NOTES.insert().values(**who, note=word, created_at=now))
 
 
-def everything(stores):
-    """Both stores as text, read without the code under test."""
-    found = sa.MetaData()
-    points = points_of(stores)
-    with stores.db.read() as connection:
-        found.reflect(connection)
-        return str([points, *(connection.execute(table.select()).all() for table in found.tables.values())])
-
-
-def written_bytes(path):
-    """Most of a shard's files is holes."""
-    with path.open("rb", buffering=0) as file:
-        position, size = 0, path.stat().st_size
-        while position < size:
-            try:
-                start = file.seek(position, os.SEEK_DATA)
-            except OSError:
-                return
-            position = file.seek(start, os.SEEK_HOLE)
-            file.seek(start)
-            yield file.read(position - start)
-
-
 def test_export_and_delete_cover_every_table_even_of_a_plugin_that_is_now_off(make_client, sql, tmp_path):
     first = make_client(**sql)
     leave_traces(first, "zebulon", user_id="ursula-9")
     ok(first.put("/personas/ursula-9/own", json={"description": "zebulon"}))
-    post(first, "/cards/ursula-9", kind="preference", text="zebulon", persona_id="own")
+    post(first, "/cards/ursula-9", kind="preference", text="zebulon", persona_id="own", user_id=None)
     leave_traces(first, "quincy", user_id="v")
     points_of(first.engine.stores)
     first.stop()
     client = make_client(**sql)
 
     exported = ok(client.get("/user/ursula-9/export"))
-    assert [name for name, value in exported.items() if value == []] == ["warnings"]
+    assert [name for name, value in exported.items() if value == []] == ["card_versions", "warnings"]
     assert exported["plugins"]["plugin_notes"][0]["note"] == "zebulon"
     assert "quincy" not in json.dumps(exported)
 
@@ -76,10 +53,8 @@ def test_export_and_delete_cover_every_table_even_of_a_plugin_that_is_now_off(ma
     left = everything(client.engine.stores)
     assert ("zebulon" in left, "ursula-9" in left, "quincy" in left) == (False, False, True)
     assert recall(client, "My dog is called what?", user_id="v")
-    on_disk = b"".join(
-        part for path in (tmp_path / "data").rglob("*") if path.is_file() for part in written_bytes(path)
-    )
-    assert (b"zebulon" in on_disk, b"ursula-9" in on_disk, b"quincy" in on_disk) == (False, False, True)
+    files = on_disk(tmp_path / "data")
+    assert ("zebulon" in files, "ursula-9" in files, "quincy" in files) == (False, False, True)
 
 
 @pytest.mark.parametrize(

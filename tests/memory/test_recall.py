@@ -68,7 +68,7 @@ def test_earlier_questions_do_not_crowd_out_the_corpus(client):
 
 def test_log_takes_its_older_forms(client):
     assert post(client, "/log", text=" \n") == {"status": "empty"}
-    memory_id = post(client, "/log", input=DOG, user_id="", tags="a, b", unknown=1)["id"]
+    memory_id = post(client, "/log", input=DOG, user_id="anon", tags="a, b", unknown=1)["id"]
     payload = points_of(client.engine.stores)[memory_id]
     assert (payload["user_id"], payload["source"], payload["tags"]) == ("anon", "frontend", ["a", "b"])
     assert client.post("/log", json={"text": "x", "source": "memory_card"}).status_code == 422

@@ -27,14 +27,16 @@ def test_a_thread_is_made_written_to_renamed_and_archived(client):
     assert ok(client.post(f"/threads/{first}/rename", json={"title": "Dogs"}))["thread_id"] == first
     listed = [(item["thread_id"], item["title"], item["persona_id"]) for item in ok(client.get("/threads/list/u"))]
     assert listed == [(first, "Dogs", "gentle"), (second, "New chat", "default")]
+    assert len(ok(client.get("/threads/list/u", params={"vantage_id": "gentle"}))) == 2
+    assert len(ok(client.get("/threads/list/u", params={"persona_id": "gentle"}))) == 1
     ok(client.post(f"/threads/{first}/archive"))
     assert [item["thread_id"] for item in ok(client.get("/threads/list/u"))] == [second]
     assert client.post("/threads/unknown/archive").status_code == 404
     assert said(client, "unknown") == []
 
 
-@pytest.mark.parametrize(("name", "unnamed_status"), [("chat/1", 409), (str(uuid.uuid4()), 200)], ids=["text", "uuid"])
-def test_two_users_who_pick_one_id_stay_apart(client, name, unnamed_status):
+@pytest.mark.parametrize("name", ["chat/1", str(uuid.uuid4())], ids=["text", "uuid"])
+def test_two_users_who_pick_one_id_stay_apart(client, name):
     log(client, "first of u", thread_id=name, persona_id="gentle")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: log(client, "of v", thread_id=name, user_id="v"), range(4)))
@@ -42,8 +44,8 @@ def test_two_users_who_pick_one_id_stay_apart(client, name, unnamed_status):
     assert [(item["thread_id"], item["persona_id"]) for item in ok(client.get("/threads/list/v"))] == [
         (name, "default")
     ]
-    unnamed = client.get(f"/threads/{name}/messages")
-    assert (unnamed.status_code, "of v" in unnamed.text) == (unnamed_status, False)
+    assert client.get(f"/threads/{name}/messages").status_code == 409
+    assert client.delete(f"/threads/{name}").status_code == 409
     assert client.post(f"/threads/{name}/rename", json={"title": "x", "user_id": "w"}).status_code == 404
 
     assert ok(client.delete(f"/threads/{name}", params={"user_id": "u"}))["deleted"]

@@ -50,7 +50,7 @@ class PolicyTrace(Frozen):
     thread_id: str
     lane: str
     marks: tuple[Mark, ...] = ()
-    """In the order of writing, with those of replies that were later regenerated or edited away."""
+    """In the order of writing, with those of turns that were later edited away."""
 
     def line(self) -> list[Mark]:
         """The conversation as it stands: the latest mark and its ancestors, oldest first."""

@@ -18,17 +18,17 @@ def build_router(host: Host) -> APIRouter:
         scope = host.scope(user_id, persona_id, thread_id)
         return load_trace(host.records, scope, thread_id, lane or host.lane(scope))
 
-    @router.get("/trace")
+    @router.get("/trace", openapi_extra={"x-key-scope": "chat"})
     def read_trace(trace: Annotated[PolicyTrace, Depends(trace_of)]) -> PolicyTrace:
         """Every mark of the thread."""
         return trace
 
-    @router.get("/history")
+    @router.get("/history", openapi_extra={"x-key-scope": "chat"})
     def read_history(trace: Annotated[PolicyTrace, Depends(trace_of)]) -> list[Point]:
         """Scores and evidence, turn by turn."""
         return trace.history()
 
-    @router.get("/replay/{turn}")
+    @router.get("/replay/{turn}", openapi_extra={"x-key-scope": "chat"})
     def replay_turn(turn: int, trace: Annotated[PolicyTrace, Depends(trace_of)]) -> Replay:
         """The state after one turn, counted from 1."""
         return trace.replay(turn)

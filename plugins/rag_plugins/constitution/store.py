@@ -18,6 +18,7 @@ MARKS = sa.Table(
     sa.Column("mark", sa.JSON, nullable=False),
     sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
     sa.Index("constitution_marks_by_thread", "user_id", "persona_id", "thread_id", "lane", "created_at"),
+    info={"quotes_turn": "turn_id"},
 )
 
 

@@ -72,7 +72,7 @@ def build_router(name: str, host: Host, store: Store, reporter: Reporter) -> API
         period = days_until(datetime.now(UTC).date(), days)
         return [line for day in period for line in reporter.lines(day, lane or lane_of(host.settings.policy_mode))]
 
-    @router.get("/threads/{thread_id}")
+    @router.get("/threads/{thread_id}", openapi_extra={"x-key-scope": "chat"})
     def read_thread(
         place: Annotated[Place, Depends(place_of)], limit: Annotated[int, Query(ge=1, le=1000)] = 50
     ) -> ThreadView:
@@ -92,31 +92,31 @@ def build_router(name: str, host: Host, store: Store, reporter: Reporter) -> API
             scores=Scores.of(responses),
         )
 
-    @router.post("/probes/{probe_id}/answer")
+    @router.post("/probes/{probe_id}/answer", openapi_extra={"x-key-scope": "chat"})
     def answer_probe(probe_id: str, body: AnswerBody) -> Response:
         """Answers by button, in free text, or both. Text that gives no answer counts as unclear."""
         scope = host.scope(body.user_id, body.persona_id, body.thread_id)
         answer = body.answer or answer_in(body.text) or "unclear"
         return store.answer(scope, probe_id, answer, body.text, datetime.now(UTC))
 
-    @router.post("/threads/{thread_id}/seal")
+    @router.post("/threads/{thread_id}/seal", openapi_extra={"x-key-scope": "chat"})
     def seal_container(thread_id: str, body: Caller) -> Container:
         """Closes the thread's open container for good. Later answers go into a new one."""
         return store.seal(place_of(thread_id, body.user_id, body.persona_id), datetime.now(UTC))
 
-    @router.get("/scores")
+    @router.get("/scores", openapi_extra={"x-key-scope": "chat"})
     def read_scores(user_id: str = "", persona_id: str | None = None, lane: Lane | None = None) -> Scores:
         """Accuracy and clarity over all of a persona's threads."""
         scope = host.scope(user_id, persona_id)
         return Scores.of(store.responses(scope, lane or host.lane(scope)))
 
-    @router.get("/digest")
+    @router.get("/digest", openapi_extra={"x-key-scope": "admin"})
     def read_digest(days: Days = 30, lane: Lane | None = None) -> Digest:
         """The digest up to this moment, and its rolling correlation. It is empty while reporting is off."""
         lines = digest_lines(days, lane) if reporter.enabled else []
         return Digest(enabled=reporter.enabled, lines=lines, correlation=rolling_correlation(lines))
 
-    @router.get("/digest.csv", response_class=PlainTextResponse)
+    @router.get("/digest.csv", response_class=PlainTextResponse, openapi_extra={"x-key-scope": "admin"})
     def download_digest(days: Days = 30, lane: Lane | None = None) -> PlainTextResponse:
         """The same lines as CSV."""
         if not reporter.enabled:

@@ -39,6 +39,7 @@ def _table(name: str, lookup: str, within_thread: bool = False) -> sa.Table:
 
 
 PROBES = _table("resonance_probes", "status", within_thread=True)
+PROBES.info["quotes_turn"] = "id"
 RESPONSES = _table("resonance_responses", "day")
 MOODS = _table("resonance_moods", "day")
 SEALS = _table("resonance_seals", "day")

@@ -31,7 +31,7 @@ def router(plugin: str, host: Host, planner: Planner) -> APIRouter:
     def state_of(scene: Scene, scope: Scope, thread_id: str | None) -> State:
         return resume(scene, host.conversation_state(scope, thread_id, plugin) if thread_id else None)
 
-    @routes.put("/scene")
+    @routes.put("/scene", openapi_extra={"x-key-scope": "admin"})
     def set_scene(upload: SceneUpload) -> dict[str, Any]:
         """Give a persona a scene. A faulty one is refused, and the previous one stays."""
         scope = host.scope(upload.user_id, upload.persona_id)
@@ -39,12 +39,12 @@ def router(plugin: str, host: Host, planner: Planner) -> APIRouter:
         host.set_extension(scope, plugin, section.model_dump(exclude_defaults=True))
         return {"status": "ok", "scene": _outline(section.scene(), resume(section.scene()))}
 
-    @routes.delete("/scene")
+    @routes.delete("/scene", openapi_extra={"x-key-scope": "admin"})
     def remove_scene(user_id: str = "", persona_id: str | None = None) -> dict[str, str]:
         host.set_extension(host.scope(user_id, persona_id), plugin, None)
         return {"status": "ok"}
 
-    @routes.get("/state")
+    @routes.get("/state", openapi_extra={"x-key-scope": "chat"})
     def show_state(user_id: str = "", persona_id: str | None = None, thread_id: str | None = None) -> dict[str, Any]:
         """A thread's game as its player may see it. `scene` is null for a persona that has none."""
         scope = host.scope(user_id, persona_id, thread_id)
@@ -58,7 +58,7 @@ def router(plugin: str, host: Host, planner: Planner) -> APIRouter:
             "journal": journal.latest(host.records, scope, host.lane(scope), thread_id or "", state),
         }
 
-    @routes.get("/plan")
+    @routes.get("/plan", openapi_extra={"x-key-scope": "chat"})
     def show_plan(
         user_id: str = "", persona_id: str | None = None, thread_id: str | None = None, goal: str | None = None
     ) -> dict[str, Any]:

@@ -1,0 +1,174 @@
+"""Random users talk, regenerate and delete. Every text has a marker, which must be exactly where it belongs."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+
+from hypothesis import Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+
+from rag_engine.runtime.deletion import delete
+from rag_engine.storage import scrubber
+from rag_engine.storage.selection import Selection
+from tests.memory.helpers import ok
+from tests.support.stores import everything, on_disk
+
+MARKER = re.compile(r"zq\d{5}x")
+MEMORY = re.compile(r"My secret code word is zq\d{5}x\.")
+COMPANIONS = dict.fromkeys(["drift", "resonance", "constitution", "scenes"], True)
+NOBODY = ""
+
+users = st.sampled_from(["ada", "ada", "bob", NOBODY])
+personas = st.sampled_from(["default", "default", "dominant"])
+threads = st.sampled_from(["a", "b"])
+wordings = st.sampled_from(["My secret code word is {}.", "What is my secret code word, {}?", "No, you're wrong, {}."])
+
+
+@dataclass(frozen=True)
+class Origin:
+    user: str
+    persona: str
+    thread: str | None
+    at: datetime
+
+
+def markers(value):
+    return set(MARKER.findall(value if isinstance(value, str) else json.dumps(value)))
+
+
+class Service(RuleBasedStateMachine):
+    def __init__(self, client, model, numbers):
+        super().__init__()
+        self.client, self.model, self.numbers = client, model, numbers
+        self.live, self.dead = {}, set()
+        self.last = None
+        """The latest request, while it can be regenerated, with the markers of its answer."""
+        self.histories = {}
+        self.moments = [datetime.now(UTC)]
+
+    def teardown(self):
+        self.check_stores()
+        for user in ("ada", "bob", NOBODY):
+            ok(self.client.delete(f"/user/{user}/data"))
+
+    def mark(self, user, persona, thread):
+        marker = f"zq{next(self.numbers):05}x"
+        self.live[marker] = Origin(user, persona, thread, datetime.now(UTC))
+        return marker
+
+    def send(self, path, user, persona, thread, body):
+        """Returns the answer, and the markers that are new in it."""
+        written = set()
+
+        def reply(request):
+            written.add(marker := f"zq{next(self.numbers):05}x")
+            notes = set(MEMORY.findall(json.dumps(request.messages))) - set(MEMORY.findall(json.dumps(body)))
+            # A gateway client would send a quotation back, whatever has been deleted.
+            return " ".join([f"The answer to that is {marker}.", *(sorted(notes) if path == "/rag/query" else [])])
+
+        self.model.script(reply)
+        self.model.requests.clear()
+        headers = {"X-User-Id": user, "Idempotency-Key": str(next(self.numbers))}
+        gateway = {"X-Persona-Id": persona, "X-Thread-Id": thread}
+        response = ok(self.client.post(path, json=body, headers=headers | gateway))
+        answer = response.get("answer") or response["choices"][0]["message"]["content"]
+        for seen in markers([response, *(request.messages for request in self.model.requests)]) - written:
+            origin = self.live[seen]
+            assert (origin.user, origin.persona) == (user, persona)
+            assert user != NOBODY or origin.thread == thread
+        self.live |= dict.fromkeys(markers(answer) & written, Origin(user, persona, thread, datetime.now(UTC)))
+        self.last = (path, user, persona, thread, body), markers(answer) & written
+        self.moments.append(datetime.now(UTC))
+        return answer
+
+    @rule(user=users, persona=personas, thread=threads)
+    def log(self, user, persona, thread):
+        text = f"My secret code word is {self.mark(user, persona, thread)}."
+        ok(self.client.post("/log", json={"user": user, "persona_id": persona, "thread_id": thread, "text": text}))
+
+    @rule(user=st.sampled_from(["ada", "bob"]), persona=personas)
+    def write_card(self, user, persona):
+        marker = self.mark(user, persona, None)
+        card = {"persona_id": persona, "kind": "preference", "topic_key": marker, "text": f"Always mention {marker}."}
+        ok(self.client.post(f"/cards/{user}", json=card))
+
+    @rule(
+        user=users, persona=personas, thread=threads, said=st.lists(wordings, min_size=1, max_size=2), log=st.booleans()
+    )
+    def query(self, user, persona, thread, said, log):
+        for wording in said:
+            message = wording.format(self.mark(user, persona, thread))
+            body = {"persona_id": persona, "thread_id": thread, "message": message, "log": log}
+            self.send("/rag/query", user, persona, thread, body)
+
+    @rule(user=users, persona=personas, wording=wordings, remember=st.booleans())
+    def chat(self, user, persona, wording, remember):
+        history = self.histories.setdefault((user, persona), [])
+        history.append({"role": "user", "content": wording.format(self.mark(user, persona, "g"))})
+        answer = self.send("/v1/chat/completions", user, persona, "g", {"messages": [*history], "remember": remember})
+        history.append({"role": "assistant", "content": answer})
+
+    @precondition(lambda self: self.last)
+    @rule()
+    def regenerate(self):
+        (path, user, persona, thread, body), replaced = self.last
+        self.bury(replaced)
+        answer = self.send(path, user, persona, thread, {**body, "regenerate": True})
+        if "messages" in body:
+            self.histories[user, persona][-1] = {"role": "assistant", "content": answer}
+        self.check_stores()
+
+    @precondition(lambda self: self.live)
+    @rule(data=st.data(), what=st.sampled_from(["thread or card", "thread or card", "persona", "user", "recent"]))
+    def delete(self, data, what):
+        marker = sorted(self.live)[data.draw(st.integers(0, 99)) % len(self.live)]
+        user, persona, thread, at = vars(self.live[marker]).values()
+        theirs = {each: origin for each, origin in self.live.items() if origin.user == user}
+        if what == "recent":
+            since = max(moment for moment in self.moments if moment < at)
+            delete(self.client.engine, Selection(user_id=user, since=since))
+            self.bury([each for each, origin in theirs.items() if origin.at >= since])
+        elif what == "user":
+            ok(self.client.delete(f"/user/{user}/data"))
+            self.bury(theirs)
+        elif what == "persona":
+            ok(self.client.delete(f"/user/{user}/data", params={"persona_id": persona}))
+            self.bury([each for each, origin in theirs.items() if origin.persona == persona])
+        elif thread:
+            assert ok(self.client.delete(f"/threads/{thread}", params={"user_id": user}))["deleted"]
+            self.bury([each for each, origin in theirs.items() if origin.thread == thread])
+        else:
+            cards = ok(self.client.get(f"/cards/{user}", params={"persona_id": persona, "limit": 0}))["items"]
+            [card_id] = [card["id"] for card in cards if card["topic_key"] == marker]
+            ok(self.client.delete(f"/cards/{user}/{card_id}", params={"persona_id": persona}))
+            self.bury([marker])
+        self.last = None
+        for history in self.histories.values():
+            history[:] = [message for message in history if not markers(message) & self.dead]
+        self.check_stores()
+
+    def bury(self, gone):
+        self.dead |= set(gone)
+        self.live = {marker: origin for marker, origin in self.live.items() if marker not in self.dead}
+
+    def check_stores(self):
+        assert markers(everything(self.client.engine.stores)) & self.dead == set()
+        for user in ("ada", "bob", NOBODY):
+            exported = ok(self.client.get(f"/user/{user}/export"))
+            assert markers(exported) & self.live.keys() == {m for m, origin in self.live.items() if origin.user == user}
+
+
+def test_no_marker_reaches_another_user_outlives_its_deletion_or_is_lost(
+    make_client, sql, model, tmp_path, monkeypatch, request
+):
+    if sql:
+        request.getfixturevalue("qdrant")
+    monkeypatch.setattr(scrubber, "FEW_MESSAGES", 0)
+    client, numbers = make_client(plugins=COMPANIONS, **sql), count()
+    seeded = settings(max_examples=4, stateful_step_count=20, phases=[Phase.generate])
+    run_state_machine_as_test(lambda: Service(client, model, numbers), settings=seeded)
+    assert next(numbers) > 40
+    assert markers(on_disk(tmp_path / "data")) == set()

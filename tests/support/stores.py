@@ -1,0 +1,35 @@
+"""What the stores hold, read without the code under test."""
+
+import os
+
+import sqlalchemy as sa
+
+
+def everything(stores):
+    """Every table and all of `memory_raw`, as text."""
+    stores.outbox.drain()
+    found = sa.MetaData()
+    points = [point.payload for point in stores.vectors.scroll("memory_raw")]
+    with stores.db.read() as connection:
+        found.reflect(connection)
+        return str([points, *(list(map(tuple, connection.execute(table.select()))) for table in found.tables.values())])
+
+
+def on_disk(folder):
+    """The bytes of every file, as text."""
+    parts = (part for path in folder.rglob("*") if path.is_file() for part in _written_bytes(path))
+    return b"".join(part.replace(b"\0", b"") for part in parts).decode("latin-1")
+
+
+def _written_bytes(path):
+    """Most of a shard's files is holes."""
+    with path.open("rb", buffering=0) as file:
+        position, size = 0, path.stat().st_size
+        while position < size:
+            try:
+                start = file.seek(position, os.SEEK_DATA)
+            except OSError:
+                return
+            position = file.seek(start, os.SEEK_HOLE)
+            file.seek(start)
+            yield file.read(position - start)
