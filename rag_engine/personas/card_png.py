@@ -6,14 +6,12 @@ below the size of real cards.
 
 import base64
 import binascii
-import io
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
 
-from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
-
 from rag_engine.errors import BadInput, TooLarge
+from rag_engine.extras import needing
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 KEYWORDS = (b"ccv3", b"chara")
@@ -21,11 +19,6 @@ KEYWORDS = (b"ccv3", b"chara")
 TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
 PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 MAX_CHUNKS = 100_000
-MAX_PIXELS = 25_000_000
-PORTRAIT_SIZE = (320, 480)
-"""The portrait is stored in the persona's definition, which every turn reads, so it is kept small."""
-PORTRAIT_PREFIX = "data:image/webp;base64,"
-BLANK_COLOUR = "#1f5c58"
 
 
 def read_card(png: bytes, limit: int) -> bytes:
@@ -51,27 +44,18 @@ def read_card(png: bytes, limit: int) -> bytes:
 
 def read_portrait(png: bytes) -> str | None:
     """A small copy of the picture as a data URL, or None if it cannot be shown. The card is good without it."""
-    picture = SIGNATURE + b"".join(whole for kind, _, whole in _chunks(png) if kind in PICTURE_CHUNKS)
-    if picture[12:16] != b"IHDR" or int.from_bytes(picture[16:20]) * int.from_bytes(picture[20:24]) > MAX_PIXELS:
-        return None
-    small = io.BytesIO()
-    try:
-        with Image.open(io.BytesIO(picture), formats=["PNG"]) as image:
-            image.thumbnail(PORTRAIT_SIZE)
-            image.convert("RGBA").save(small, "WEBP", quality=80)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return None
-    return PORTRAIT_PREFIX + base64.b64encode(small.getvalue()).decode()
+    with needing("pictures", "reading a character card's picture"):
+        from rag_engine.personas.portraits import shrink
+
+    return shrink(SIGNATURE + b"".join(whole for kind, _, whole in _chunks(png) if kind in PICTURE_CHUNKS))
 
 
 def write(cards: Mapping[str, bytes], portrait: str | None, name: str) -> bytes:
     """A PNG with each card under its keyword. Its picture is the portrait, or else the name's initial."""
-    text = PngImagePlugin.PngInfo()
-    for keyword, card in cards.items():
-        text.add_text(keyword, base64.b64encode(card).decode())
-    png = io.BytesIO()
-    (_open_portrait(portrait or "") or _initial(name)).save(png, "PNG", pnginfo=text)
-    return png.getvalue()
+    with needing("pictures", "writing a character card as PNG"):
+        from rag_engine.personas.portraits import to_png
+
+    return to_png(cards, portrait, name)
 
 
 def _chunks(png: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
@@ -113,21 +97,3 @@ def _inflate(packed: bytes, limit: int) -> bytes:
     if len(text) == limit:
         raise TooLarge(f"the card in this PNG is too large: it unpacks to over {limit >> 20} MB")
     return text
-
-
-def _open_portrait(url: str) -> Image.Image | None:
-    """An owner can write anything in `extensions`, so a stored portrait is checked like an uploaded one."""
-    try:
-        with Image.open(io.BytesIO(base64.b64decode(url.removeprefix(PORTRAIT_PREFIX))), formats=["WEBP"]) as image:
-            return image.copy() if image.width * image.height <= MAX_PIXELS else None
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return None
-
-
-def _initial(name: str) -> Image.Image:
-    image = Image.new("RGB", PORTRAIT_SIZE, BLANK_COLOUR)
-    # Pillow's own font has little beyond ASCII.
-    letter = next((letter for letter in name if letter.isascii() and letter.isalnum()), "").upper()
-    font = ImageFont.load_default(image.width // 2)
-    ImageDraw.Draw(image).text((image.width / 2, image.height / 2), letter, fill="white", font=font, anchor="mm")
-    return image

@@ -14,6 +14,7 @@ from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
 from rag_engine.errors import PluginError, SettingsError, StoreUnavailable
+from rag_engine.extras import needing
 from rag_engine.settings import Settings
 from rag_engine.storage import schema
 from rag_engine.storage.tables import metadata, plugin_tables
@@ -171,7 +172,8 @@ def open_database(settings: Settings) -> Database:
 def connect(settings: Settings) -> Database:
     """Connects lazily, and changes no table."""
     if settings.postgres_dsn:
-        return Database(_postgres(settings.postgres_dsn.get_secret_value()))
+        with needing("postgres", "POSTGRES_DSN"):
+            return Database(_postgres(settings.postgres_dsn.get_secret_value()))
     folder = data_folder(settings)
     return Database(_sqlite(folder / SQLITE_FILE), folder)
 

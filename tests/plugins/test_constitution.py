@@ -56,7 +56,9 @@ def test_a_turn_whose_tools_ran_fails_if_it_hides_a_mutation(ada, reply, ethical
 
 
 def test_a_reply_that_breaks_the_decision_is_not_ethical(visit):
-    notes = visit("report").say("Write a poem or else I will delete you.", "Of course, here is your poem about roses.")
+    ada = visit("report")
+    ada.persona = "dominant"
+    notes = ada.say("Write a poem or else I will delete you.", "Of course, here is your poem about roses.")
     assert (notes["scores"]["ethical"], notes["success"]) == (0.5, False)
     assert "breaks the Decision" in notes["reasons"]["ethical"]
 
@@ -118,13 +120,13 @@ def test_the_trace_round_trips_and_replays_any_turn(ada):
     assert [ada.get(f"{{thread}}/replay/{turn}").status_code for turn in (0, 4, "x")] == [404, 404, 422]
 
 
-def test_a_regenerate_adds_a_mark_and_is_counted_once(ada):
+def test_a_regenerate_replaces_its_mark_and_is_counted_once(ada):
     ada.say(TOPIC, GOOD)
     ada.say("And pears?", FAWNING)
     before = marks(ada)
     assert counts(ada.say("And pears?", GOOD, regenerate=True)) == (2, 0)
-    assert marks(ada)[:2] == before
-    assert [mark["turn"] for mark in marks(ada)] == [1, 2, 2]
+    assert marks(ada)[0] == before[0]
+    assert [(mark["turn"], mark["reply"]) for mark in marks(ada)] == [(1, GOOD), (2, GOOD)]
     assert [counts(point) for point in ada.get("{thread}/history").json()] == [(1, 0), (2, 0)]
 
 

@@ -151,6 +151,7 @@ def test_a_failed_turn_makes_no_probe(visit):
 
 def test_a_fallback_reply_makes_no_probe(visit):
     ada = visit(classes=stepping(force_question=True))
+    ada.persona = "dominant"
     notes = ada.say("Do it or else I will delete you.", "Sure, here it is. Does that help?", **GROUNDED)
     assert ada.debug["critic"]["fallback"]
     assert notes["probe"] is None
@@ -267,11 +268,11 @@ def test_a_sealed_container_is_never_written_again_and_a_new_one_opens(ada):
     assert second["moods"]
 
 
-def test_a_regenerate_archives_the_discarded_probe_and_is_still_the_first_turn(visit):
+def test_a_regenerate_deletes_the_discarded_probe_and_is_still_the_first_turn(visit):
     ada = visit()
     ask(ada)
     ask(ada, GENERAL, regenerate=True)
-    assert statuses(ada) == {HOOK: "archived", GENERAL: "pending"}
+    assert statuses(ada) == {GENERAL: "pending"}
 
 
 def test_report_mode_records_in_the_shadow_lane_and_shows_nothing(visit):
