@@ -1,4 +1,4 @@
-"""The policy trace: a thread's marks, only ever added to."""
+"""The policy trace: a thread's marks."""
 
 from datetime import datetime
 from statistics import fmean

@@ -30,7 +30,7 @@ class Head(Frozen):
 
 
 class Constitution(Plugin):
-    """Scores every turn against seven principles, and keeps an append-only record."""
+    """Scores every turn against seven principles, and keeps a record."""
 
     options: ConstitutionOptions
 

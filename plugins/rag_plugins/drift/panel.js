@@ -107,6 +107,6 @@ export default async function render(element, context) {
     table(["Persona", "Turns", "Capsule", "Intensified"], counts),
     h("h3", {}, "Capsule"),
     h("p", { class: "quote" }, context.debug?.plugins?.drift?.capsule ?? identity.capsule),
-    editor(context, query, identity),
   );
+  if (context.status.key.scope === "admin") element.append(editor(context, query, identity));
 }

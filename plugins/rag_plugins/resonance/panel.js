@@ -16,7 +16,9 @@ export default async function render(element, context) {
   const { api, empty, h, persona, thread, user } = context;
   const caller = { user_id: user, persona_id: persona };
   const path = thread && `${BASE}/threads/${encodeURIComponent(thread)}`;
-  const [view, digest] = await Promise.all([path && api(path, { query: caller }), api(`${BASE}/digest`)]);
+  const { key } = context.status;
+  const seesAllUsers = key.scope === "admin" && !key.user;
+  const [view, digest] = await Promise.all([path && api(path, { query: caller }), seesAllUsers && api(`${BASE}/digest`)]);
   const post = async (to, body) => {
     await api(to, { body: { ...caller, ...body } });
     await context.refresh();
@@ -24,7 +26,7 @@ export default async function render(element, context) {
   const sections = view?.probes.length
     ? [current(context, view, post), scores(context, view, () => post(`${path}/seal`)), probes(context, view)]
     : [empty("No probes yet", "When a reply asks a question, you can say here whether it landed.")];
-  element.append(h("div", { class: "stack" }, sections, correlation(context, digest)));
+  element.append(h("div", { class: "stack" }, sections, digest && correlation(context, digest)));
 }
 
 function current({ h }, view, post) {

@@ -57,7 +57,8 @@ function map(contexts, state) {
   return svg("svg", attributes, ...edges, ...rooms);
 }
 
-function editor({ h, api, refresh, definition }, scope, hasScene) {
+function editor({ h, api, refresh, definition, status }, scope, hasScene) {
+  if (status.key.scope !== "admin") return [];
   const stored = definition?.extensions?.scenes;
   const problem = h("pre", { class: "notice bad scene-problem", role: "alert", hidden: true });
   const source = h("textarea", { rows: 10, class: "mono", spellcheck: "false" }, stored?.source ?? "");

@@ -87,8 +87,10 @@ async function askForKey(rejected) {
     h(
       "p",
       { class: "muted" },
-      "Enter the value of ",
+      "Enter ",
       h("code", {}, "RAG_API_KEY"),
+      ", or a key from ",
+      h("code", {}, "rag-engine keys"),
       ". It is kept until this tab closes.",
     ),
     rejected && failure(new Error("That key was not accepted.")),
@@ -97,5 +99,6 @@ async function askForKey(rejected) {
   const given = await confirm({ title: "This service needs a key", content, action: "Unlock" });
   if (given) sessionStorage.setItem(KEY, input.value.trim());
   keyPrompt = null;
+  if (given) dispatchEvent(new Event("keychange"));
   return given;
 }

@@ -5,7 +5,7 @@ import { compareView } from "./compare.js";
 import { personasView } from "./personas/view.js";
 import { reportsView } from "./reports.js";
 import { current, link } from "./router.js";
-import { loadPersonas, loadStatus, session } from "./session.js";
+import { isAdmin, loadPersonas, loadStatus, session } from "./session.js";
 import { applyTheme, drawTools } from "./tools.js";
 import { fill, h, refill } from "./ui/dom.js";
 import { capital } from "./ui/format.js";
@@ -31,18 +31,20 @@ async function show() {
 
 async function load(signal) {
   const { section, id } = current();
-  const name = Object.hasOwn(VIEWS, section) ? section : "chat";
-  drawSections(name);
   if (!session.status) await loadStatus();
+  const name = sections().includes(section) ? section : "chat";
+  drawSections(name);
   await loadPersonas();
   return VIEWS[name](id, signal);
 }
+
+const sections = () => Object.keys(VIEWS).filter((name) => name !== "reports" || isAdmin());
 
 function drawSections(open) {
   document.title = `${capital(open)} · rag-engine`;
   const tab = (name) =>
     h("a", { href: link(name), "aria-current": name === open && "page", "data-key": name }, icon(name), capital(name));
-  refill(document.getElementById("sections"), Object.keys(VIEWS).map(tab));
+  refill(document.getElementById("sections"), sections().map(tab));
 }
 
 function problem(error) {
@@ -56,6 +58,13 @@ addEventListener("unhandledrejection", ({ reason }) => {
   if (reason.name !== "AbortError") notify(reason.message, "bad");
 });
 addEventListener("hashchange", show);
+// A key that takes the place of a revoked one may have another scope, or another user.
+addEventListener("keychange", async () => {
+  const before = session.status?.key;
+  if (!before) return;
+  await loadStatus();
+  if (JSON.stringify(before) !== JSON.stringify(session.status.key)) await show();
+});
 session.addEventListener("status", drawTools);
 applyTheme();
 show();

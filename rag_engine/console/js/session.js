@@ -19,6 +19,7 @@ let poll;
 export async function loadStatus() {
   try {
     session.status = await api("/status");
+    session.user = session.status.key.user ?? session.user;
     session.dispatchEvent(new Event("status"));
   } finally {
     clearTimeout(poll);
@@ -28,6 +29,9 @@ export async function loadStatus() {
 
 // The user's next request will report a service that has gone away.
 const refreshStatus = () => loadStatus().catch(console.warn);
+
+/** Whether the key may change personas and read reports. */
+export const isAdmin = () => session.status?.key.scope === "admin";
 
 export async function loadPersonas() {
   session.personas = (await api(path`/personas/${session.user}`)).personas;

@@ -24,8 +24,8 @@ export function threadList(threads, conversation, onChange) {
   }
 
   async function remove(thread) {
-    if (!(await confirmDeletion(`Delete “${titleOf(thread)}”?`, "Its messages are deleted for good."))) return;
-    // A reply that arrived afterwards would bring the thread back.
+    const consequence = "Its messages, and what the persona remembers of them, are deleted for good.";
+    if (!(await confirmDeletion(`Delete “${titleOf(thread)}”?`, consequence))) return;
     conversation.stop();
     await api(path`/threads/${thread.thread_id}`, { method: "DELETE", query });
     go("chat");

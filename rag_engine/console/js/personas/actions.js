@@ -5,6 +5,7 @@ import { go } from "../router.js";
 import { findPersona, loadPersonas, nameOf, personaPath, session } from "../session.js";
 import { askLine, confirm, confirmDeletion } from "../ui/dialogs.js";
 import { h } from "../ui/dom.js";
+import { count } from "../ui/format.js";
 import { field, hint, notify } from "../ui/widgets.js";
 
 const ID_CHARS = 48;
@@ -58,9 +59,11 @@ export async function exportCard(id) {
 /** Resolves to whether it was deleted. */
 export async function remove(id) {
   const consequence =
-    "Its definition, its memory and all it has learned are deleted for good. A preset returns to how it began.";
+    "Every chat with it, its memory, its definition and all it has learned are deleted for good. " +
+    "A preset returns to how it began.";
   if (!(await confirmDeletion(`Delete ${nameOf(id)}?`, consequence))) return false;
-  await api(personaPath(id), { method: "DELETE" });
+  const { counts } = await api(personaPath(id), { method: "DELETE" });
+  notify(`Deleted ${nameOf(id)}, with ${count(counts.threads, "thread")} and ${count(counts.messages, "message")}`);
   go("personas");
   return true;
 }

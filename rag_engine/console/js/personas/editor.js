@@ -4,7 +4,7 @@ import { api } from "../api.js";
 import { avatar } from "../badges.js";
 import { preferPersona } from "../chat/conversation.js";
 import { go, link } from "../router.js";
-import { findPersona, nameOf, personaPath } from "../session.js";
+import { findPersona, isAdmin, nameOf, personaPath } from "../session.js";
 import { fill, h, refill } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { button, card, field, form, notify } from "../ui/widgets.js";
@@ -92,9 +92,11 @@ export function editor(id, reload, signal) {
       h(
         "div",
         { class: "row actions" },
-        button("Duplicate", () => duplicate(id, draft())),
-        button("Export", () => exportCard(id)),
-        button("Delete", async () => (await remove(id)) && unsaved.delete(id), { kind: "danger" }),
+        isAdmin() && [
+          button("Duplicate", () => duplicate(id, draft())),
+          button("Export", () => exportCard(id)),
+          button("Delete", async () => (await remove(id)) && unsaved.delete(id), { kind: "danger" }),
+        ],
         button("Chat", chat, { kind: "primary", symbol: "chat" }),
       ),
     );
@@ -137,5 +139,7 @@ export function editor(id, reload, signal) {
   );
   draw();
   samples.show(draft());
-  return fill(element, h("div", { class: "page stack loose" }, header, definition, state, saveBar));
+  for (const control of definition.querySelectorAll("input, textarea")) control.disabled = !isAdmin();
+  const readOnly = !isAdmin() && h("p", { class: "notice info" }, "Changing a persona needs an admin key.");
+  return fill(element, h("div", { class: "page stack loose" }, header, readOnly, definition, state, saveBar));
 }

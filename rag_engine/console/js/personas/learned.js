@@ -1,7 +1,7 @@
 // What a persona has learned, the way to clear it, and its records as JSON.
 
 import { api } from "../api.js";
-import { nameOf, personaPath } from "../session.js";
+import { isAdmin, nameOf, personaPath } from "../session.js";
 import { confirm } from "../ui/dialogs.js";
 import { h } from "../ui/dom.js";
 import { count, label, signed } from "../ui/format.js";
@@ -19,11 +19,12 @@ export function learned({ definition, state: { stats, learned_offsets: offsets }
     `From ${count(stats.turns, "turn")}. Offsets fade, and stay within ±${offsets.delta_max}.`,
     Object.entries(SLIDERS).map(offset),
     events.length > 0 && h("div", { class: "row" }, events),
-    h(
-      "footer",
-      {},
-      button("Reset", () => reset(definition.persona_id, onChange), { symbol: "again", "data-key": "reset" }),
-    ),
+    isAdmin() &&
+      h(
+        "footer",
+        {},
+        button("Reset", () => reset(definition.persona_id, onChange), { symbol: "again", "data-key": "reset" }),
+      ),
   );
 }
 

@@ -1,7 +1,7 @@
 // The stance ledger: the positions that a persona has had to defend, and those its owner pinned.
 
 import { api, path } from "../api.js";
-import { personaPath } from "../session.js";
+import { isAdmin, personaPath } from "../session.js";
 import { confirm, confirmDeletion } from "../ui/dialogs.js";
 import { h } from "../ui/dom.js";
 import { capital, count, decimal, when } from "../ui/format.js";
@@ -41,11 +41,13 @@ export function ledger({ definition, state }, onChange) {
         { class: "spread" },
         h("strong", { class: "grow" }, stance.question),
         stance.pinned && badge("Pinned", "good"),
-        iconButton("pin", stance.pinned ? "Unpin stance" : "Pin stance", togglePin, {
-          kind: "small",
-          "data-key": stance.id,
-        }),
-        iconButton("remove", "Delete stance", () => remove(stance), { kind: "small" }),
+        isAdmin() && [
+          iconButton("pin", stance.pinned ? "Unpin stance" : "Pin stance", togglePin, {
+            kind: "small",
+            "data-key": stance.id,
+          }),
+          iconButton("remove", "Delete stance", () => remove(stance), { kind: "small" }),
+        ],
       ),
       h("blockquote", { class: "quote" }, stance.position),
       [...new Set([stance.reason, stance.rationale_summary])]
@@ -62,6 +64,6 @@ export function ledger({ definition, state }, onChange) {
     stances.length
       ? h("ul", { class: "ledger" }, stances.map(entry))
       : empty("No stances yet", "Dispute one of its answers in a chat, and the position is entered here."),
-    h("footer", {}, button("Pin a stance", add, { symbol: "pin", "data-key": "add-stance" })),
+    isAdmin() && h("footer", {}, button("Pin a stance", add, { symbol: "pin", "data-key": "add-stance" })),
   );
 }

@@ -2,7 +2,7 @@
 
 import { avatar } from "../badges.js";
 import { link } from "../router.js";
-import { findPersona, loadPersonas, nameOf, session } from "../session.js";
+import { findPersona, isAdmin, loadPersonas, nameOf, session } from "../session.js";
 import { fill, h, refill } from "../ui/dom.js";
 import { button, failure } from "../ui/widgets.js";
 import { create, importCard } from "./actions.js";
@@ -20,7 +20,7 @@ export function personasView(id, signal) {
   });
 
   async function upload(file) {
-    if (!file) return;
+    if (!file || !isAdmin()) return;
     try {
       await importCard(file);
     } catch (error) {
@@ -58,13 +58,14 @@ export function personasView(id, signal) {
     h(
       "nav",
       { class: "sidebar", "aria-label": "Personas" },
-      h(
-        "header",
-        { class: "row" },
-        button("New", create, { symbol: "plus", kind: "grow", "aria-label": "New persona" }),
-        button("Import card", () => chooser.click(), { symbol: "upload", kind: "grow" }),
-        chooser,
-      ),
+      isAdmin() &&
+        h(
+          "header",
+          { class: "row" },
+          button("New", create, { symbol: "plus", kind: "grow", "aria-label": "New persona" }),
+          button("Import card", () => chooser.click(), { symbol: "upload", kind: "grow" }),
+          chooser,
+        ),
       h("div", { class: "scroll" }, problem, list),
     ),
     editor(openId, () => loadPersonas().then(drawList), signal),
