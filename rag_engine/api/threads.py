@@ -37,8 +37,7 @@ def new_thread(body: NewThreadBody, engine: EngineDep, persona: PersonaQuery) ->
 
 @router.get("/threads/list/{user_id:path}", openapi_extra=CHAT)
 def list_threads(user_id: Id, engine: EngineDep, persona_id: Id | None = None) -> list[Json]:
-    """Those of every persona, unless `persona_id` names one. The older service's front end expects all, whatever
-    `vantage_id` says."""
+    """Those of every persona, unless `persona_id` names one. As in the older service, `vantage_id` is ignored."""
     threads = engine.stores.threads.active(user_id, persona_id or None) if user_id else []
     return [_summary(thread) for thread in threads]
 

@@ -60,7 +60,7 @@ class Stores:
     def erase(self, selection: Selection, within: Callable[[sa.Connection], None] | None = None) -> list[str]:
         """Deletes the selection, and gives a warning if Qdrant's part has to wait.
 
-        `within` deletes the rows, where there is more to do in the same transaction than that.
+        `within` takes the place of `erase_rows`, for a caller that has more to do in the same transaction.
         """
         with self.db.write() as connection:
             self.erasures.exclude_turns(connection, selection.user_id)

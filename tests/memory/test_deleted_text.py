@@ -52,8 +52,9 @@ def test_a_deleted_memory_leaves_the_thread_that_used_it(make_client, sql, model
     log(client, first["answer"], thread_id="b", source="frontend/chat:assistant")
     ask(client, PUSHBACK, thread_id="b")
 
-    assert ok(client.delete("/threads/a"))["counts"]["messages"] == 1
+    deleted = ok(client.delete("/threads/a"))
     assert "metformin" not in held(client)
+    assert deleted["counts"]["messages"] == 1
     model.requests.clear()
     model.script("I have no record of that.")
     ask(client, PUSHBACK, thread_id="b")
@@ -93,7 +94,6 @@ def test_an_argument_goes_with_its_thread_and_the_pin_that_it_disputed_stays(cli
     ok(client.delete("/threads/a"))
     assert "Zembla" not in held(client)
     assert [each["position"] for each in state_of(client)["stance_commitments"]] == [pin["position"]]
-    ok(client.delete("/user/u/recent", params={"minutes": 1e-9}))
     assert ok(client.delete(f"/personas/u/default/stances/{stance['id']}"))["stances"] == []
 
 
@@ -115,6 +115,7 @@ def test_a_regenerated_reply_is_gone(client, model, held, route):
     assert "Zembla" in everything(client.engine.stores)
     model.script("Keep it in the fridge.")
     answer(again=True)
+    assert "Zembla" not in everything(client.engine.stores)
     client.engine.stores.scrubber.resume(rested=True)
     left = held(client)
     assert ("Zembla" in left, "fridge" in left, "sourdough" in left) == (False, True, True)
@@ -155,8 +156,8 @@ def while_it_runs(client, model, reply, deletion):
 def test_a_turn_that_is_running_during_its_deletion_is_not_stored(make_client, sql, model, deletion):
     client = make_client(plugins=COMPANIONS, **sql)
     answer = while_it_runs(client, model, "A tablet.", deletion)
-    assert (answer["answer"], "not stored" in answer["warnings"][0]) == ("A tablet.", True)
     assert {name for name, rows in ok(client.get("/user/u/export")).items() if rows and isinstance(rows, list)} == set()
+    assert (answer["answer"], "not stored" in answer["warnings"][0]) == ("A tablet.", True)
     assert ask(client, "Hello again", thread_id="b")["warnings"] == []
     assert len(ok(client.get("/user/u/export"))["turns"]) == 1
 
@@ -188,9 +189,9 @@ def test_deleting_recent_data_puts_an_older_card_back_as_it_was(make_client, sql
     post(client, "/cards/u", kind="style", text="Write like Zebulon.")
     post(client, "/cards/u", kind="preference", text="Likes Zebulon.")
 
-    counts = ok(client.delete("/user/u/recent"))["counts"]
+    deleted = ok(client.delete("/user/u/recent"))
     assert ok(client.get("/cards/u"))["items"] == [before]
-    assert (counts["cards"], counts["cards_restored"], counts["turns"]) == (1, 1, 1)
+    assert [deleted["counts"][name] for name in ("cards", "cards_restored", "turns")] == [1, 1, 1]
     assert "Zebulon" not in everything(client.engine.stores)
 
 

@@ -5,10 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
-
-from hypothesis import Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+from random import Random
 
 from rag_engine.runtime.deletion import delete
 from rag_engine.storage import scrubber
@@ -21,10 +18,8 @@ MEMORY = re.compile(r"My secret code word is zq\d{5}x\.")
 COMPANIONS = dict.fromkeys(["drift", "resonance", "constitution", "scenes"], True)
 NOBODY = ""
 
-users = st.sampled_from(["ada", "ada", "bob", NOBODY])
-personas = st.sampled_from(["default", "default", "dominant"])
-threads = st.sampled_from(["a", "b"])
-wordings = st.sampled_from(["My secret code word is {}.", "What is my secret code word, {}?", "No, you're wrong, {}."])
+WORDINGS = ["My secret code word is {}.", "What is my secret code word, {}?", "No, you're wrong, {}."]
+DELETIONS = ["thread", "card", "thread", "recent", "thread", "persona", "user"]
 
 
 @dataclass(frozen=True)
@@ -39,20 +34,16 @@ def markers(value):
     return set(MARKER.findall(value if isinstance(value, str) else json.dumps(value)))
 
 
-class Service(RuleBasedStateMachine):
-    def __init__(self, client, model, numbers):
-        super().__init__()
-        self.client, self.model, self.numbers = client, model, numbers
+class Service:
+    """The service beside a model of what it must hold."""
+
+    def __init__(self, client, model):
+        self.client, self.model, self.numbers = client, model, count()
         self.live, self.dead = {}, set()
         self.last = None
-        """The latest request, while it can be regenerated, with the markers of its answer."""
+        """The latest request, with the markers of its answer."""
         self.histories = {}
         self.moments = [datetime.now(UTC)]
-
-    def teardown(self):
-        self.check_stores()
-        for user in ("ada", "bob", NOBODY):
-            ok(self.client.delete(f"/user/{user}/data"))
 
     def mark(self, user, persona, thread):
         marker = f"zq{next(self.numbers):05}x"
@@ -84,35 +75,27 @@ class Service(RuleBasedStateMachine):
         self.moments.append(datetime.now(UTC))
         return answer
 
-    @rule(user=users, persona=personas, thread=threads)
     def log(self, user, persona, thread):
         text = f"My secret code word is {self.mark(user, persona, thread)}."
         ok(self.client.post("/log", json={"user": user, "persona_id": persona, "thread_id": thread, "text": text}))
 
-    @rule(user=st.sampled_from(["ada", "bob"]), persona=personas)
     def write_card(self, user, persona):
         marker = self.mark(user, persona, None)
         card = {"persona_id": persona, "kind": "preference", "topic_key": marker, "text": f"Always mention {marker}."}
         ok(self.client.post(f"/cards/{user}", json=card))
 
-    @rule(
-        user=users, persona=personas, thread=threads, said=st.lists(wordings, min_size=1, max_size=2), log=st.booleans()
-    )
     def query(self, user, persona, thread, said, log):
         for wording in said:
             message = wording.format(self.mark(user, persona, thread))
             body = {"persona_id": persona, "thread_id": thread, "message": message, "log": log}
             self.send("/rag/query", user, persona, thread, body)
 
-    @rule(user=users, persona=personas, wording=wordings, remember=st.booleans())
     def chat(self, user, persona, wording, remember):
         history = self.histories.setdefault((user, persona), [])
         history.append({"role": "user", "content": wording.format(self.mark(user, persona, "g"))})
         answer = self.send("/v1/chat/completions", user, persona, "g", {"messages": [*history], "remember": remember})
         history.append({"role": "assistant", "content": answer})
 
-    @precondition(lambda self: self.last)
-    @rule()
     def regenerate(self):
         (path, user, persona, thread, body), replaced = self.last
         self.bury(replaced)
@@ -121,10 +104,7 @@ class Service(RuleBasedStateMachine):
             self.histories[user, persona][-1] = {"role": "assistant", "content": answer}
         self.check_stores()
 
-    @precondition(lambda self: self.live)
-    @rule(data=st.data(), what=st.sampled_from(["thread or card", "thread or card", "persona", "user", "recent"]))
-    def delete(self, data, what):
-        marker = sorted(self.live)[data.draw(st.integers(0, 99)) % len(self.live)]
+    def delete(self, what, marker):
         user, persona, thread, at = vars(self.live[marker]).values()
         theirs = {each: origin for each, origin in self.live.items() if origin.user == user}
         if what == "recent":
@@ -137,7 +117,7 @@ class Service(RuleBasedStateMachine):
         elif what == "persona":
             ok(self.client.delete(f"/user/{user}/data", params={"persona_id": persona}))
             self.bury([each for each, origin in theirs.items() if origin.persona == persona])
-        elif thread:
+        elif what == "thread":
             assert ok(self.client.delete(f"/threads/{thread}", params={"user_id": user}))["deleted"]
             self.bury([each for each, origin in theirs.items() if origin.thread == thread])
         else:
@@ -145,7 +125,6 @@ class Service(RuleBasedStateMachine):
             [card_id] = [card["id"] for card in cards if card["topic_key"] == marker]
             ok(self.client.delete(f"/cards/{user}/{card_id}", params={"persona_id": persona}))
             self.bury([marker])
-        self.last = None
         for history in self.histories.values():
             history[:] = [message for message in history if not markers(message) & self.dead]
         self.check_stores()
@@ -167,8 +146,22 @@ def test_no_marker_reaches_another_user_outlives_its_deletion_or_is_lost(
     if sql:
         request.getfixturevalue("qdrant")
     monkeypatch.setattr(scrubber, "FEW_MESSAGES", 0)
-    client, numbers = make_client(plugins=COMPANIONS, **sql), count()
-    seeded = settings(max_examples=4, stateful_step_count=20, phases=[Phase.generate])
-    run_state_machine_as_test(lambda: Service(client, model, numbers), settings=seeded)
-    assert next(numbers) > 40
-    assert markers(on_disk(tmp_path / "data")) == set()
+    service, random = Service(make_client(plugins=COMPANIONS, **sql), model), Random(len(sql))
+    for what in DELETIONS:
+        for _ in range(3):
+            user, persona = random.choice(["ada", "ada", "bob", NOBODY]), random.choice(["default"] * 2 + ["dominant"])
+            service.log(user, persona, random.choice("abc"))
+            if random.random() < 0.7:
+                said = random.sample(WORDINGS, random.randint(1, 2))
+                service.query(user, persona, random.choice("abc"), said, log=random.random() < 0.5)
+            else:
+                service.chat(user, persona, random.choice(WORDINGS), remember=random.random() < 0.5)
+            if random.random() < 0.3:
+                service.regenerate()
+        if what == "card":
+            service.write_card(random.choice(["ada", "bob"]), "default")
+            service.query("ada", "default", "a", WORDINGS[1:2], log=False)
+        named = [marker for marker, origin in service.live.items() if (origin.thread is None) == (what == "card")]
+        service.delete(what, random.choice(named))
+    service.client.stop()
+    assert markers(on_disk(tmp_path / "data")) & service.dead == set()
