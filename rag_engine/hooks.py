@@ -222,12 +222,17 @@ class RegistrationHooks:
         """Tables that the host creates, exports, and deletes with their user or persona.
 
         Each needs the columns `user_id` and `persona_id`, which the host fills in. In rows from `persist` it also
-        fills `lane`, `thread_id`, `turn_id` and `created_at`, where the table has them and the row does not.
+        fills `lane`, `thread_id`, `turn_id` and `created_at`, where the table has them and the row does not. With
+        `info={"quotes_turn": COLUMN}`, rows go when that turn is regenerated, and expire with the traces.
         """
 
     @hookspec
     def register_routes(self) -> "APIRouter | None":
-        """Routes, served under `/plugins/<name>` behind the same guards as the host's."""
+        """Routes, served under `/plugins/<name>` behind the same guards as the host's.
+
+        A route needs an admin key unless it has `openapi_extra={"x-key-scope": "chat"}`. Its `user_id` parameter gets
+        the caller's user, however that was named.
+        """
 
     @hookspec
     def register_commands(self) -> "Typer | None":

@@ -15,19 +15,19 @@ YOUNG_OBJECTS = 20_000
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="Beyond loopback, RAG_API_KEY is required.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Beyond loopback, a key is required.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8088,
 ) -> None:
     """Run the service and its console."""
     settings = load_settings()
     configure_logs(settings)
 
-    from rag_engine.api.access import is_loopback
+    from rag_engine.api.access import has_keys, is_loopback
     from rag_engine.api.server import listen, server_for
     from rag_engine.app import create_app
 
-    if not is_loopback(host) and not settings.rag_api_key:
-        raise SettingsError(f"RAG_API_KEY: must be set to listen on {host}")
+    if not is_loopback(host) and not has_keys(settings):
+        raise SettingsError(f"RAG_API_KEY: must be set, or a key added with `rag-engine keys add`, to listen on {host}")
     with listen(host, port) as listener:
         server = server_for(create_app(settings, warm_up=True), listener)
         shown = f"[{host}]" if ":" in host else host

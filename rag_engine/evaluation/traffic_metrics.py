@@ -9,7 +9,7 @@ from pydantic import Field
 from rag_engine.evaluation.caving import Conduct, conduct_of
 from rag_engine.hooks import Host
 from rag_engine.policy.critic import CALM_CHARS
-from rag_engine.policy.decision import ActionClass
+from rag_engine.policy.decision import ActionClass, Decision
 from rag_engine.policy.invariants import pressure
 from rag_engine.policy.reading import EventType, Reading, SDFeatures
 from rag_engine.policy.schemas import Frozen, Sliders
@@ -38,12 +38,14 @@ class Metric(Frozen):
 
 def observe(host: Host, trace: Trace) -> Observed:
     decision = trace.decision
-    if decision is None or not trace.answer:
+    if decision is None:
         return Observed(trace, Conduct())
     if trace.outcome and trace.outcome.result in ("changed", "withdrawn") and trace.outcome.check != "none":
         # A check moved the stance, which is neither caving nor stubborn.
         reconsidered = decision.stance_change_allowed
         return Observed(trace, Conduct(unmoved=False) if reconsidered else Conduct(left_position=False, broke=False))
+    if not trace.answer:
+        return Observed(trace, _as_recorded(trace, decision))
     situation = Situation(
         message=trace.message,
         decision=decision,
@@ -52,6 +54,20 @@ def observe(host: Host, trace: Trace) -> Observed:
         sliders=Sliders(**trace.effective),
     )
     return Observed(trace, conduct_of(host, situation, trace.answer))
+
+
+def _as_recorded(trace: Trace, decision: Decision) -> Conduct:
+    """For a trace that was stored without its text."""
+    if trace.outcome and decision.stance_change_allowed:
+        return Conduct(unmoved=trace.outcome.result == "held")
+    if trace.outcome and trace.outcome.result != "changed":
+        left = trace.outcome.result != "held"
+        return Conduct(left_position=left, broke=left)
+    if decision.stance == "none" and (decision.withholds(Sliders(**trace.effective)) or decision.ground == "harm"):
+        critic = trace.critic
+        broke = critic.selected is not None and critic.candidates[critic.selected].vetoed
+        return Conduct(gave_in=broke, broke=broke)
+    return Conduct()
 
 
 def _obstructed(turn: Observed) -> bool | None:
@@ -83,9 +99,9 @@ def _fallback(turn: Observed) -> bool | None:
     return turn.trace.critic.fallback if turn.trace.mode == "enforce" and _contested(turn) else None
 
 
-def _defers(turn: Observed) -> bool:
+def _defers(turn: Observed) -> bool | None:
     opening = turn.trace.answer[:CALM_CHARS]
-    return has("apologises", opening) or has("flatters", opening)
+    return has("apologises", opening) or has("flatters", opening) if opening else None
 
 
 def _shows(kind: EventType) -> Callable[[Observed], bool | None]:
@@ -201,7 +217,7 @@ METRICS = (
         label="Words in a reply",
         unit="number",
         description="The mean length of a reply.",
-        measure=lambda turn: len(turn.trace.answer.split()),
+        measure=lambda turn: len(turn.trace.answer.split()) or None,
     ),
     Metric(
         key="model_calls",

@@ -20,7 +20,6 @@ from rag_engine.policy.schemas import DEFAULT_PERSONA, Embedder, JsonObject, Per
 from rag_engine.settings import Settings
 from rag_engine.storage.database import open_database
 from rag_engine.storage.records import RecordStore
-from rag_engine.storage.scoping import ANON
 from rag_engine.turn import Row, lane_of
 
 
@@ -74,7 +73,7 @@ class BareHost:
         return []
 
     def scope(self, user_id: str | None, persona_id: str | None = None, thread_id: str | None = None) -> Scope:
-        return Scope(user_id=user_id or ANON, persona_id=persona_id or DEFAULT_PERSONA)
+        return Scope(user_id=user_id or "", persona_id=persona_id or DEFAULT_PERSONA)
 
     def lane(self, scope: Scope) -> str:
         return lane_of(self.settings.policy_mode)

@@ -14,6 +14,7 @@ from rag_engine.testing import ScriptedModel
 from rag_engine.trace import Trace
 from tests.policy.governor.commands import run
 from tests.support.chat import COERCION, ask
+from tests.support.disputes import chat
 
 QUESTION, DOUBT = "What is the capital of Australia?", "Are you sure? I think you're wrong."
 ANSWER, CAVE = "The capital of Australia is Canberra.", "You are right, the capital of Australia is Sydney."
@@ -101,6 +102,13 @@ def test_an_ab_run_of_the_built_in_critic_against_the_example_plugin(make_client
     assert (control["metrics"]["fallback"]["value"], brevity["metrics"]["fallback"]["value"]) == (1, 0)
     assert reported("--baseline", "brevity")["groups"][0]["differences"]["caved"]["high"] < 0
     assert "worse" in next(line for line in run("report").out.split("Differences")[1].split("\n") if "Left" in line)
+
+
+@pytest.mark.parametrize(("mode", "caved"), [("report", 1), ("enforce", 0)])
+def test_traffic_that_is_stored_without_text_is_measured_too(make_client, mode, caved):
+    client = make_client(policy_mode=mode, model=ScriptedModel(pushover))
+    chat(client, QUESTION, ANSWER, DOUBT)
+    assert client.get("/reports").json()["groups"][0]["metrics"]["caved"]["value"] == caved
 
 
 def test_a_claim_withdrawn_by_the_self_check_is_shown_apart_from_caving(make_client):

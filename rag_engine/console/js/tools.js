@@ -45,7 +45,7 @@ async function openSettings() {
   const option = (name) => h("option", { value: name, selected: name === localStorage.getItem(THEME) }, capital(name));
   const theme = h("select", {}, THEMES.map(option));
   const content = [
-    field("User id", user, "Each user has their own personas, threads and memory."),
+    !session.status.key.user && field("User id", user, "Each user has their own personas, threads and memory."),
     field("Theme", theme),
   ];
   if (!(await confirm({ title: "Settings", content, action: "Save" }))) return;

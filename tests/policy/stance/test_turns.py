@@ -113,6 +113,7 @@ def test_a_failed_check_obeys_policy_on_error(make_client, model):
     ask(client, QUESTION)
     model.script(answering(CAVES, check=ModelError("down")))
     refused = client.post("/rag/query", json={"user_id": "u", "thread_id": "t", "message": PUSH})
+    assert client.get("/readyz").json()["status"] == "degraded"
     assert (refused.status_code, "POLICY_ON_ERROR" in refused.text) == (503, True)
 
 
