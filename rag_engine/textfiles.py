@@ -1,27 +1,31 @@
 """Reads text files as people really save them."""
 
-import codecs
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import chardet
+
 from rag_engine.errors import FileError
 
-_MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+_ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+_RARE = ("iso8859-3", "iso8859-4", "iso8859-10", "iso8859-14", "iso8859-15")
+"""A short Windows-1252 file is easily taken for one of these."""
 
 
 def decode(data: bytes, name: Path | str) -> str:
-    """UTF-8, UTF-16 with a byte order mark, or Windows-1252, with every line ending as a newline."""
-    marked = [encoding for mark, encoding in _MARKS if data.startswith(mark)]
-    for encoding in marked[:1] or ["utf-8-sig", "cp1252"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
-    raise FileError(name, None, "not a text file; save it as UTF-8")
+    """The text in whatever encoding it was saved, with every line ending as a newline."""
+    data = data.removesuffix(b"\x1a")  # The end-of-file mark of DOS.
+    found = chardet.detect(
+        data, encoding_era=_ERAS, exclude_encodings=_RARE, max_bytes=len(data) + 1, no_match_encoding=None
+    )
+    if not (encoding := found["encoding"]):
+        raise FileError(name, None, "not a text file; save it as UTF-8")
+    try:
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        raise FileError(name, None, f"not valid {encoding} at byte {error.start}; save it as UTF-8") from error
 
 
 def read_text(path: Path) -> str:
@@ -32,8 +36,12 @@ def read_text(path: Path) -> str:
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    return json_lines(read_text(path), path)
+
+
+def json_lines(text: str, path: Path | str) -> Iterator[tuple[int, Any]]:
     """Each value with its line number. Blank lines are skipped."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if record := line.lstrip("\ufeff").strip():
             try:
                 yield number, json.loads(record)
