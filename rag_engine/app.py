@@ -15,6 +15,7 @@ from rag_engine.api import (
     character_cards,
     console,
     corpus,
+    corpus_files,
     gateway,
     health,
     memory,
@@ -42,7 +43,7 @@ MAINTENANCE_SECONDS = 3600
 
 _ROUTES = (
     *(health, query, gateway, policy, traces, reports),
-    *(character_cards, personas, threads, memory, corpus, cards, users, console),
+    *(character_cards, personas, threads, memory, corpus, corpus_files, cards, users, console),
 )
 
 

@@ -9,18 +9,18 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope
 
 from rag_engine.errors import BadInput, TooLarge
-from rag_engine.limits import MAX_BODY_BYTES, MAX_NESTING, MAX_UPLOAD_BYTES
+from rag_engine.limits import MAX_BODY_BYTES, MAX_DOCUMENT_BYTES, MAX_NESTING, MAX_UPLOAD_BYTES
 from rag_engine.llm.chat import Json
 
-_UPLOAD = re.compile(r"/personas/[^/]+/import")
+_UPLOADS = {"/personas/[^/]+/import": MAX_UPLOAD_BYTES, "/corpus/[^/]+/files": MAX_DOCUMENT_BYTES}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 async def read_body(scope: Scope, receive: Receive, path: str) -> tuple[bytes, Json | None]:
     """The body, and its fields if it is a JSON object."""
     headers = Headers(scope=scope)
-    upload = scope["method"] == "POST" and _UPLOAD.fullmatch(path)
-    limit = MAX_UPLOAD_BYTES if upload else MAX_BODY_BYTES
+    upload = scope["method"] == "POST" and next((_UPLOADS[each] for each in _UPLOADS if re.fullmatch(each, path)), 0)
+    limit = upload or MAX_BODY_BYTES
     too_large = TooLarge(f"the {'file' if upload else 'body'} is larger than the limit of {limit // 2**20} MB")
     declared = headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limit:

@@ -56,4 +56,6 @@ def _import(engine: Engine, user_id: str, persona_id: str | None, file: bytes) -
     if not persona_id:
         taken = {persona.persona_id for persona in engine.personas.definitions(scope.user_id)}
         scope = scope.but(persona_id=free_id(card.text("name"), taken))
-    return engine.personas.save(to_persona(card, scope))
+    persona, allowed = to_persona(card, scope), engine.personas.definition(scope).collections
+    # A card must not widen what the persona that it replaces may quote.
+    return engine.personas.save(persona if allowed is None else persona.but(collections=allowed))

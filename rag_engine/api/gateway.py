@@ -23,6 +23,7 @@ from rag_engine.limits import MAX_HISTORY_MESSAGES
 from rag_engine.llm.backend import EmbeddingServer, list_models
 from rag_engine.llm.chat import Completion, Json
 from rag_engine.llm.embedder import load_embedder
+from rag_engine.memory.sources import sources_of
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import DEFAULT_PERSONA, Message, Scope
@@ -145,7 +146,8 @@ def _turn_request(engine: Engine, body: Json, caller: Caller, trace_id: str) -> 
         # It must move no state. But anybody can type such words, so they must not be a way around the Governor.
         nobody = request.scope.but(user_id="")
         request = replace(request, scope=nobody, thread_id="", anonymous=True, idempotency_key=None, log=False)
-        return request, _needs_governing(engine, nobody, dialogue.message)
+        # Nor a way around the persona's collections, which nobody's persona of that id does not have.
+        return replace(request, top_k=0), _needs_governing(engine, nobody, dialogue.message)
     return request, True
 
 
@@ -179,7 +181,8 @@ def _our_fields(engine: Engine, trace: Trace | None) -> Json:
     if trace is None:
         return {}
     flag = {"policy_degraded": True} if trace.degraded else {}
-    return {**flag, **({"policy_debug": trace.debug()} if engine.settings.policy_debug else {})}
+    sources = {"sources": found} if (found := sources_of(trace.facts)) else {}
+    return {**flag, **sources, **({"policy_debug": trace.debug()} if engine.settings.policy_debug else {})}
 
 
 async def _events(engine: Engine, relay: Relay[Answer], envelope: Envelope, with_usage: bool) -> AsyncIterator[str]:

@@ -23,6 +23,7 @@ from rag_engine.turn import LIVE
 router = APIRouter(tags=["personas"])
 
 Lane = Literal["live", "shadow"]
+CollectionName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
 Claim = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 
 
@@ -48,6 +49,9 @@ class PersonaEdit(BaseModel):
     description: Text | None = None
     sliders: Sliders | None = None
     role_overlay: Text | None = Field(default=None, description="null or an empty text removes it")
+    collections: Annotated[tuple[CollectionName, ...], Field(max_length=200)] | None = Field(
+        default=None, description="The corpus that it may quote. null is all of it, and an empty list none"
+    )
     extensions: dict[Id, JsonObject | None] | None = Field(default=None, description="null removes a section")
 
     def applied_to(self, old: PersonaDefinition) -> PersonaDefinition:
@@ -56,6 +60,7 @@ class PersonaEdit(BaseModel):
             **self.model_dump(include={"name", "description"}, exclude_none=True),
             sliders=old.sliders.but(**self.sliders.model_dump(exclude_unset=True)) if self.sliders else old.sliders,
             role_overlay=(self.role_overlay or None) if "role_overlay" in self.model_fields_set else old.role_overlay,
+            collections=self.collections if "collections" in self.model_fields_set else old.collections,
             extensions={plugin: section for plugin, section in extensions.items() if section is not None},
         )
 

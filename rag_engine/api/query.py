@@ -13,6 +13,7 @@ from rag_engine.api.key_scopes import CHAT
 from rag_engine.api.streaming import KEEP_ALIVE, Relay, event, while_connected
 from rag_engine.errors import RagEngineError
 from rag_engine.llm.chat import Json
+from rag_engine.memory.sources import sources_of
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.rag_router import run_turn
 from rag_engine.runtime.engine import Engine
@@ -105,6 +106,7 @@ def _answer(engine: Engine, result: TurnResult) -> Json:
     return {
         "answer": result.answer,
         "memory_used": hits,
+        "sources": sources_of(result.context.facts),
         "system_prompt": result.system_prompt,
         "meta_explanation": {**result.context.explanation, "model": {"id": trace.model}},
         "trace_id": trace.trace_id,

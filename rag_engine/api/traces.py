@@ -8,6 +8,7 @@ from rag_engine.api.deps import EngineDep, Id, resolve_scope
 from rag_engine.api.key_scopes import ADMIN, CHAT
 from rag_engine.errors import Forbidden
 from rag_engine.llm.chat import Json
+from rag_engine.memory.sources import sources_of
 from rag_engine.trace import Trace
 
 router = APIRouter(tags=["traces"])
@@ -28,13 +29,14 @@ def list_turns(
 ) -> list[Json]:
     """The thread's latest turns, oldest first."""
     turns = engine.turns.in_thread(resolve_scope(engine, user_id).user_id, thread_id, limit)
-    traces = engine.traces.with_ids([turn.id for turn in turns]) if engine.settings.policy_debug else {}
+    traces, debug = engine.traces.with_ids([turn.id for turn in turns]), engine.settings.policy_debug
     return [
         {
             "trace_id": turn.id,
             **turn.model_dump(include={"message", "answer", "created_at", "persona_id"}),
             "policy": turn.state.summary,
-            **({"policy_debug": traces[turn.id].debug()} if turn.id in traces else {}),
+            "sources": sources_of(traces[turn.id].facts if turn.id in traces else ()),
+            **({"policy_debug": traces[turn.id].debug()} if debug and turn.id in traces else {}),
         }
         for turn in turns
     ]

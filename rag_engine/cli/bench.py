@@ -5,11 +5,13 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rag_engine.cli.printing import say, table_text
+from rag_engine.errors import BadInput
 
 if TYPE_CHECKING:
     from rag_engine.evaluation.bench.common import Figure
@@ -19,22 +21,31 @@ class Part(StrEnum):
     overhead = "overhead"
     reading = "reading"
     memories = "memories"
+    passages = "passages"
+    retrieval = "retrieval"
     load = "load"
     soak = "soak"
 
 
 def bench(
     parts: Annotated[list[Part] | None, typer.Argument(help="By default overhead and reading.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every part: about 15 minutes on two cores.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Every part, and retrieval if it has its files.")] = False,
     quick: Annotated[bool, typer.Option(help="Small sizes: a check that it runs, not a measurement.")] = False,
     nemo: Annotated[bool, typer.Option(help="Measure NeMo Guardrails beside the overhead.")] = False,
+    documents: Annotated[
+        list[Path] | None, typer.Option(help="For retrieval: a file or folder, as for ingest.")
+    ] = None,
+    questions: Annotated[Path | None, typer.Option(help="For retrieval: JSON Lines of {question, answer}.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Measure what the service itself costs, on temporary stores and with a stand-in model."""
-    chosen = list(Part) if everything else parts or [Part.overhead, Part.reading]
+    every = [part for part in Part if part is not Part.retrieval or documents]
+    chosen = every if everything else parts or [Part.overhead, Part.reading]
+    if Part.retrieval in chosen and not (documents and questions):
+        raise BadInput("bench retrieval needs --documents FILE_OR_FOLDER and --questions FILE")
 
     async def measure() -> list["Figure"]:
-        return [figure async for figures in _run(chosen, quick, nemo) for figure in figures]
+        return [figure async for figures in _run(chosen, quick, nemo, documents or [], questions) for figure in figures]
 
     figures = asyncio.run(measure())
     if as_json:
@@ -48,8 +59,10 @@ def bench(
     say(table_text(("Figure", "Measured", "Target", ""), rows))
 
 
-async def _run(parts: Sequence[Part], quick: bool, nemo: bool) -> AsyncIterator[list["Figure"]]:
-    from rag_engine.evaluation.bench import load, peer, reading, turns
+async def _run(
+    parts: Sequence[Part], quick: bool, nemo: bool, documents: Sequence[Path], questions: Path | None
+) -> AsyncIterator[list["Figure"]]:
+    from rag_engine.evaluation.bench import load, peer, reading, retrieval, turns
 
     if nemo:
         peer.require_nemo()
@@ -63,6 +76,10 @@ async def _run(parts: Sequence[Part], quick: bool, nemo: bool) -> AsyncIterator[
             yield reading.figures(quick)
         elif part is Part.memories:
             yield await (turns.memories(100, 1000, 5) if quick else turns.memories(10_000, 100_000, 200))
+        elif part is Part.passages:
+            yield await (retrieval.growth(100, 1000, 5) if quick else retrieval.growth(10_000, 100_000, 200))
+        elif part is Part.retrieval and questions:
+            yield retrieval.answers_found(documents, questions)
         elif part is Part.load:
             yield await (load.throughput([10], 1) if quick else load.throughput(range(20, 201, 10), 10))
         else:

@@ -58,6 +58,7 @@ def set_persona(
     boundaries: Annotated[float | None, _slider("B", "0 trades terms readily, 1 keeps them.")] = None,
     overlay: Annotated[str | None, typer.Option(help="The role overlay. An empty text removes it.")] = None,
     overlay_file: Annotated[Path | None, typer.Option(help="Read the role overlay from this file.")] = None,
+    collections: Annotated[str | None, typer.Option(help="Those that it may quote, with commas, or ALL.")] = None,
     user: User = ANON,
 ) -> None:
     """Create a persona, or change one. What is not given stays as it is."""
@@ -69,6 +70,8 @@ def set_persona(
         sliders=_given(R=resistance, P=persuadability, L=language, B=boundaries),
         role_overlay=read_text(overlay_file).strip() if overlay_file else overlay,
     )
+    if collections is not None:
+        body["collections"] = None if collections == "ALL" else collections.replace(",", " ").split()
     _print_persona(_call("PUT", user, persona, json=body).json())
 
 

@@ -19,6 +19,8 @@ class Query(Frozen):
     top_k: int | None = None
     personal: bool = True
     """False for traffic with no user: the corpus alone is searched."""
+    collections: tuple[str, ...] | None = None
+    """The persona's part of the corpus. None is all of it."""
     overlay: JsonObject | None = None
 
 

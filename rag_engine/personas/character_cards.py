@@ -39,6 +39,7 @@ class Ours(Frozen):
     sliders: Sliders = Sliders()
     description: str | None = None
     role_play: bool = True
+    collections: tuple[str, ...] | None = None
     extensions: dict[str, JsonObject] = Field(default_factory=dict)
 
 
@@ -62,6 +63,7 @@ def to_persona(card: Card, scope: Scope) -> PersonaDefinition:
         description=_summary(card) if ours.description is None else ours.description,
         sliders=ours.sliders,
         role_overlay=overlay if overlay and ours.role_play else None,
+        collections=ours.collections,
         extensions=ours.extensions | {SECTION: kept.model_dump(mode="json", exclude_none=True)},
     )
 
@@ -75,6 +77,7 @@ def to_card(persona: PersonaDefinition) -> Card:
         sliders=persona.sliders,
         description=persona.description,
         role_play=bool(persona.role_overlay),
+        collections=persona.collections,
         extensions={plugin: section for plugin, section in persona.extensions.items() if plugin != SECTION},
     )
     extensions = card.section("extensions") | {OUR_KEY: ours.model_dump(mode="json")}

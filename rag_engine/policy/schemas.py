@@ -34,11 +34,6 @@ class Embedder(Protocol):
         """One unit-length row for each text. A text's row does not depend on the others in the call."""
 
 
-class Entailment(Protocol):
-    def judge(self, pairs: Sequence[tuple[str, str]]) -> Vectors:
-        """For each (premise, hypothesis), the probabilities of contradiction, entailment and neither."""
-
-
 class Scope(Frozen):
     """Whose data a read or a write may touch."""
 
@@ -79,6 +74,7 @@ class PersonaDefinition(Frozen):
     description: str = ""
     sliders: Sliders = Sliders()
     role_overlay: str | None = Field(default=None, description="A character sheet and scenario. It makes turns fiction")
+    collections: tuple[str, ...] | None = Field(default=None, description="The corpus that it may quote. Null: all")
     extensions: dict[str, JsonObject] = Field(default_factory=dict, description="One section for each plugin")
     policy_version: str = POLICY_VERSION
     created_at: datetime | None = None

@@ -162,6 +162,7 @@ class TurnRun:
             thread_id=turn.thread_id,
             top_k=self.request.top_k,
             personal=not turn.anonymous,
+            collections=turn.persona.collections,
             overlay=self.request.overlay,
         )
         with self.request.stopwatch.timing("retrieve"):

@@ -5,8 +5,8 @@ import json
 import logging
 import re
 import uuid
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, JsonValue, ValidationError
@@ -16,16 +16,16 @@ from rag_engine.policy.reading import Prototype
 from rag_engine.policy.schemas import Frozen, JsonObject
 from rag_engine.settings import Settings
 from rag_engine.storage import points
-from rag_engine.storage.chunking import chunks
-from rag_engine.storage.index import Point, is_any
-from rag_engine.storage.vectors import Recent, Vectors, names_of
+from rag_engine.storage.index import PAGE, Point, is_any
+from rag_engine.storage.passages import Passage, passages, read_markdown
+from rag_engine.storage.vectors import MEMORY_PARTS, Recent, Vectors, names_of
 
 log = logging.getLogger(__name__)
 
 PROTOTYPES = "sd_prototypes"
 POLICY_COLLECTIONS = (PROTOTYPES, "persona_exemplars")
-NEVER_CORPUS = (points.MEMORY, *POLICY_COLLECTIONS)
-BATCH = 64
+NEVER_CORPUS = (points.MEMORY, MEMORY_PARTS, *POLICY_COLLECTIONS)
+BATCH = 32
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
@@ -43,7 +43,7 @@ class Document(Frozen):
 
 @dataclass
 class Stored:
-    """What a write did, in chunks."""
+    """What a write did, in passages."""
 
     added: int = 0
     unchanged: int = 0
@@ -71,41 +71,51 @@ class Corpus:
         self._known: dict[str, tuple[JsonObject, ...]] = {}
 
     def add(self, collection: str, documents: Sequence[Document]) -> Stored:
-        """New chunks go in before old ones go out, so a failure loses nothing and a second run completes the job."""
-        self._check_writable(collection)
+        self.check_writable(collection)
         for number, document in enumerate(documents):
             if fault := fault_of(document, collection):
                 raise BadInput(f"documents.{number}: {fault}")
-        wanted = dict(_split(document, whole=collection in POLICY_COLLECTIONS) for document in documents)
-        stored = Stored()
-        ids = list(wanted)
-        for start in range(0, len(ids), BATCH):
-            batch = ids[start : start + BATCH]
-            held = {point.id: point for point in self._scroll(collection, "document_id", batch)}
-            new = [point for document_id in batch for point in wanted[document_id]]
-            changed = [point for point in new if point.id not in held or held[point.id].payload != point.payload]
-            for first in range(0, len(changed), BATCH):
-                part = changed[first : first + BATCH]
-                self._vectors.put(collection, part, [passage_text(point.payload) for point in part])
-            stale = sorted(held.keys() - {point.id for point in new})
-            self._vectors.delete(collection, stale)
-            stored.added += len(changed)
-            stored.unchanged += len(new) - len(changed)
-            stored.removed += len(stale)
-        self._read.forget()
-        return stored
+        wanted = dict(document_points(document, collection) for document in documents)
+        new = [point for found in wanted.values() for point in found]
+        return self.replace(collection, "document_id", list(wanted), new)
+
+    def replace(
+        self,
+        collection: str,
+        key: str,
+        values: Sequence[str],
+        new: Sequence[Point],
+        donors: Sequence[str] = (),
+        progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> Stored:
+        """Makes `new` the points that have one of the values under that key.
+
+        New points go in before old ones go out, so a failure loses nothing and a second run completes the job. A text
+        that one of the old points has, or one with a value from `donors`, is not embedded again.
+        """
+        held, embedded = dict[str, str](), dict[str, str]()
+        for point in self._scroll(collection, key, [*values, *donors]):
+            embedded[digest(passage_text(point.payload))] = point.id
+            if point.payload.get(key) not in donors:
+                held[point.id] = digest(point.payload)
+        changed = [point for point in new if held.get(point.id) != digest(point.payload)]
+        for start in range(0, len(changed), BATCH):
+            progress(len(new) - len(changed) + start, len(new))
+            self._put(collection, changed[start : start + BATCH], embedded)
+        stale = sorted(held.keys() - {point.id for point in new})
+        self._delete(collection, stale)
+        return Stored(len(changed), len(new) - len(changed), len(stale))
 
     def prune(self, collection: str, file: str, keep: Sequence[str]) -> int:
-        """Removes the chunks of documents that came from this file and are no longer in it."""
-        self._check_writable(collection)
+        """Removes the passages of documents that came from this file and are no longer in it."""
+        self.check_writable(collection)
         kept = set(keep)
         stale = [
             point.id
             for point in self._scroll(collection, "ingested_from", [file])
             if points.as_text(point.payload.get("document_id")) not in kept
         ]
-        self._vectors.delete(collection, stale)
-        self._read.forget()
+        self._delete(collection, stale)
         return len(stale)
 
     def documents(self, collection: str) -> tuple[JsonObject, ...]:
@@ -118,7 +128,7 @@ class Corpus:
             log.debug("%s is not refreshed: %s", collection, error)
             return self._known.get(collection, ())
 
-    def _check_writable(self, collection: str) -> None:
+    def check_writable(self, collection: str) -> None:
         check_name(collection)
         if points.MEMORY in names_of(collection, self._vectors.index.aliases()):
             raise Forbidden(f"collection: {collection} is another name of personal memory, {points.MEMORY}")
@@ -129,13 +139,27 @@ class Corpus:
             self._known[collection] = found
         return self._known[collection]
 
-    def _scroll(self, collection: str, key: str, values: Sequence[str]) -> list[Point]:
-        return list(self._vectors.scroll(collection, {"must": [is_any(key, values)]}))
+    def _put(self, collection: str, batch: Sequence[Point], embedded: Mapping[str, str]) -> None:
+        texts = [passage_text(point.payload) for point in batch]
+        twins = sorted({embedded[key] for key in map(digest, texts) if key in embedded})
+        found = self._vectors.index.get(collection, twins, self._vectors.space(collection).name) if twins else []
+        known = {passage_text(twin.payload): twin.vector for twin in found}
+        reusing = [replace(point, vector=known.get(text)) for point, text in zip(batch, texts, strict=True)]
+        self._vectors.put(collection, reusing, texts)
+
+    def _delete(self, collection: str, ids: Sequence[str]) -> None:
+        for start in range(0, len(ids), PAGE):
+            self._vectors.delete(collection, ids[start : start + PAGE])
+        self._read.forget()
+
+    def _scroll(self, collection: str, key: str, values: Sequence[str]) -> Iterator[Point]:
+        for start in range(0, len(values), PAGE):
+            yield from self._vectors.scroll(collection, {"must": [is_any(key, values[start : start + PAGE])]})
 
 
 def check_name(collection: str) -> None:
-    if collection.casefold() == points.MEMORY:
-        raise Forbidden(f"collection: {points.MEMORY} is personal memory, which is written through /log")
+    if collection.casefold() in (points.MEMORY, MEMORY_PARTS):
+        raise Forbidden(f"collection: {collection} is personal memory, which is written through /log")
     if not _NAME.fullmatch(collection):
         raise BadInput("collection: use up to 100 letters, digits, _, - or ., and start with a letter or a digit")
 
@@ -156,15 +180,23 @@ def digest(*values: JsonValue) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def _split(document: Document, whole: bool) -> tuple[str, list[Point]]:
-    """A chunk's id comes from its text, so an edit elsewhere in the document does not embed it again."""
-    # Two personas may well have the same exemplar.
-    identity = document.id or digest(document.text.strip(), document.metadata if whole else None)
-    texts = filter(None, [document.text.strip()]) if whole else dict.fromkeys(chunks(document.text))
-    return identity, [
-        Point(
-            str(uuid.uuid5(uuid.NAMESPACE_URL, json.dumps([identity, text]))),
-            {**(document.metadata or {}), "text": text, "document_id": identity},
-        )
-        for text in texts
-    ]
+def document_points(document: Document, collection: str) -> tuple[str, list[Point]]:
+    """The document's identity, and its passages. The policy's examples are kept whole."""
+    text, metadata = document.text.strip(), document.metadata or {}
+    if collection in POLICY_COLLECTIONS:
+        # Two personas may well have the same exemplar.
+        identity = document.id or digest(text, document.metadata)
+        return identity, passage_points(identity, [Passage(text)] if text else [], metadata)
+    identity, outline = document.id or digest(text, None), read_markdown(text)
+    titled = {"title": outline.title, **metadata} if outline.title else metadata
+    return identity, passage_points(identity, passages(outline.blocks), titled)
+
+
+def passage_points(identity: str, found: Iterable[Passage], metadata: Mapping[str, JsonValue]) -> list[Point]:
+    """A passage's id comes from its text, so an edit elsewhere in the document leaves it as it is."""
+    made: dict[str, Point] = {}
+    for text, heading, page in found:
+        place: JsonObject = {name: value for name, value in (("heading", heading), ("page", page)) if value}
+        point_id = str(uuid.uuid5(uuid.NAMESPACE_URL, json.dumps([identity, text])))
+        made.setdefault(point_id, Point(point_id, {**place, **metadata, "text": text, "document_id": identity}))
+    return list(made.values())

@@ -1,15 +1,19 @@
 """The small interface that embedded Qdrant and a Qdrant server both have."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from rag_engine.errors import StoreUnavailable
 from rag_engine.policy.schemas import JsonObject
 
 PAGE = 256
 TENANT_KEY = "user_id"
+WORDS = "rag_words"
+"""The name of the sparse vector."""
+DENSE_CANDIDATES, SPARSE_CANDIDATES = 12, 40
+"""How many points each search gives to their fusion, at least."""
 
 Filter = dict[str, Any]
 """In the JSON shape of Qdrant's API, with the conditions below alone."""
@@ -24,6 +28,11 @@ class QdrantRefusal(StoreUnavailable):
     code = "qdrant_refused"
 
 
+class Sparse(NamedTuple):
+    indices: list[int]
+    values: list[float]
+
+
 @dataclass(frozen=True)
 class Point:
     id: str
@@ -31,6 +40,7 @@ class Point:
     vector: list[float] | None = None
     """A point without one can never be found by similarity."""
     score: float = 0.0
+    words: Sparse | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,15 @@ class Index(Protocol):
         """None if there is no such collection."""
 
     def create(self, collection: str, size: int, keys: Sequence[str]) -> None:
-        """Makes the collection unless it exists, with a payload index on each key."""
+        """Makes the collection unless it exists, with a sparse vector and a payload index on each key."""
+
+    def has_words(self, collection: str) -> bool: ...
+
+    def add_words(self, collection: str) -> None:
+        """Gives the collection its sparse vector. A server that cannot add one raises QdrantRefusal."""
+
+    def set_words(self, collection: str, words: Mapping[str, Sparse]) -> None:
+        """For points that exist, by id. Their dense vectors stay."""
 
     def unindexed(self, collection: str, keys: Sequence[str]) -> list[str]: ...
 
@@ -70,11 +88,21 @@ class Index(Protocol):
 
     def delete(self, collection: str, ids: Sequence[str]) -> None: ...
 
-    def get(self, collection: str, ids: Sequence[str]) -> list[Point]: ...
+    def get(self, collection: str, ids: Sequence[str], using: str | None = None) -> list[Point]:
+        """With `using`, each has that dense vector."""
+
+    def count(self, collection: str, where: Filter) -> int: ...
 
     def search(
-        self, collection: str, vector: list[float], limit: int, where: Filter | None = None, using: str = ""
-    ) -> list[Point]: ...
+        self,
+        collection: str,
+        vector: list[float],
+        limit: int,
+        where: Filter | None = None,
+        using: str = "",
+        words: Sparse | None = None,
+    ) -> list[Point]:
+        """Best first, each with its dense vector. With `words`, order and scores are the fusion of both searches."""
 
     def scroll(self, collection: str, where: Filter | None = None) -> Iterator[Point]:
         """Every match, a page at a time."""
@@ -93,11 +121,23 @@ def is_blank(key: str) -> Filter:
     return {"should": [{"is_empty": {"key": key}}, is_any(key, [""])]}
 
 
+def lacks_words() -> Filter:
+    return {"must_not": [{"has_vector": WORDS}]}
+
+
 def keys_in(where: Filter) -> set[str]:
     """The payload fields that a filter reads."""
+    if "has_vector" in where:
+        return set()
     if "key" in (field := where.get("is_empty", where)):
         return {field["key"]}
     return {key for conditions in where.values() for condition in conditions for key in keys_in(condition)}
+
+
+def dense_vector(vectors: Any, using: str | None) -> list[float] | None:
+    """Qdrant gives a point's vectors by name, or the unnamed one bare."""
+    vector = vectors.get(using) if isinstance(vectors, dict) else vectors
+    return vector or None
 
 
 def is_uuid(text: str) -> bool:

@@ -2,15 +2,26 @@
 
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import qdrant_edge as edge
 from filelock import FileLock, Timeout
 
 from rag_engine.errors import BadInput, StoreUnavailable
 from rag_engine.policy.schemas import JsonObject
-from rag_engine.storage.index import Filter, Point, Space, native_id
+from rag_engine.storage.index import (
+    DENSE_CANDIDATES,
+    SPARSE_CANDIDATES,
+    WORDS,
+    Filter,
+    Point,
+    Space,
+    Sparse,
+    dense_vector,
+    native_id,
+)
 from rag_engine.storage.shard import MANIFEST, Shard
 
 
@@ -53,6 +64,16 @@ class EmbeddedIndex:
             self._open[collection] = Shard(self._folder / collection, size, keys)
             self._names = self._names | {collection}
 
+    def has_words(self, collection: str) -> bool:
+        return self._shard(collection).has_words
+
+    def add_words(self, collection: str) -> None:
+        self._shard(collection).add_words()
+
+    def set_words(self, collection: str, words: Mapping[str, Sparse]) -> None:
+        native = [edge.PointVectors(native_id(each), {WORDS: edge.SparseVector(*words[each])}) for each in words]
+        self._shard(collection).update(edge.UpdateOperation.update_vectors(native), len(native))
+
     def unindexed(self, collection: str, keys: Sequence[str]) -> list[str]:
         return [key for key in keys if key not in self._shard(collection).keys]
 
@@ -73,7 +94,7 @@ class EmbeddedIndex:
 
     def upsert(self, collection: str, points: Sequence[Point], using: str = "") -> None:
         try:
-            native = [edge.Point(native_id(point.id), point.vector or {}, point.payload) for point in points]
+            native = [edge.Point(native_id(point.id), _vectors(point), point.payload) for point in points]
         except (TypeError, ValueError, OverflowError) as error:
             raise BadInput(f"Qdrant cannot store this payload: {error}") from error
         self._shard(collection).update(edge.UpdateOperation.upsert_points(native), len(native))
@@ -85,18 +106,38 @@ class EmbeddedIndex:
     def delete(self, collection: str, ids: Sequence[str]) -> None:
         self._shard(collection).update(edge.UpdateOperation.delete_points([native_id(point_id) for point_id in ids]))
 
-    def get(self, collection: str, ids: Sequence[str]) -> list[Point]:
+    def get(self, collection: str, ids: Sequence[str], using: str | None = None) -> list[Point]:
         with self._shard(collection).use() as live:
-            records = live.retrieve([native_id(point_id) for point_id in ids], True, False)
-        return [Point(str(record.id), record.payload or {}) for record in records]
+            records = live.retrieve([native_id(point_id) for point_id in ids], True, using is not None and [using])
+        return [Point(str(each.id), each.payload or {}, dense_vector(each.vector, using)) for each in records]
+
+    def count(self, collection: str, where: Filter) -> int:
+        with self._shard(collection).use() as live:
+            return live.count(edge.CountRequest(exact=True, filter=_filter(where)))
 
     def search(
-        self, collection: str, vector: list[float], limit: int, where: Filter | None = None, using: str = ""
+        self,
+        collection: str,
+        vector: list[float],
+        limit: int,
+        where: Filter | None = None,
+        using: str = "",
+        words: Sparse | None = None,
     ) -> list[Point]:
-        request = edge.QueryRequest(limit, query=edge.Query.Nearest(vector), filter=_filter(where), with_payload=True)
+        only, query = _filter(where), edge.Query.Nearest(vector)
+        if words:
+            both = (
+                (DENSE_CANDIDATES, query),
+                (SPARSE_CANDIDATES, edge.Query.Nearest(edge.SparseVector(*words), WORDS)),
+            )
+            searches = [edge.Prefetch(max(limit, least), each, filter=only) for least, each in both]
+            fusion: Any = edge.Fusion.Rrf(k=2)  # The server's default. Its stub does not say that it is a Fusion.
+            request = edge.QueryRequest(limit, 0, fusion, searches, [using], with_payload=True)
+        else:
+            request = edge.QueryRequest(limit, query=query, filter=only, with_vector=[using], with_payload=True)
         with self._shard(collection).use() as live:
             hits = live.query(request)
-        return [Point(str(hit.id), hit.payload or {}, score=hit.score) for hit in hits]
+        return [Point(str(hit.id), hit.payload or {}, dense_vector(hit.vector, using), hit.score) for hit in hits]
 
     def scroll(self, collection: str, where: Filter | None = None) -> Iterator[Point]:
         for records in self._shard(collection).pages(_filter(where)):
@@ -128,6 +169,11 @@ class EmbeddedIndex:
             return self._open[collection]
 
 
+def _vectors(point: Point) -> dict[str, Any]:
+    named = {"": point.vector, WORDS: point.words and edge.SparseVector(*point.words)}
+    return {name: vector for name, vector in named.items() if vector is not None}
+
+
 def _filter(where: Filter | None) -> edge.Filter | None:
     return _group(where) if where else None
 
@@ -140,6 +186,8 @@ def _group(where: Filter) -> edge.Filter:
 def _condition(item: Filter) -> "edge.ConditionType":
     if "match" in item:
         return edge.FieldCondition(item["key"], edge.MatchAny(item["match"]["any"]))
+    if "has_vector" in item:
+        return edge.HasVectorCondition(item["has_vector"])
     if "is_empty" in item:
         return edge.IsEmptyCondition(item["is_empty"]["key"])
     return _group(item)

@@ -13,6 +13,7 @@ from rag_engine.storage import points, tables
 from rag_engine.storage.cards import WRITER, Card
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import PAGE, Point, QdrantRefusal, is_uuid
+from rag_engine.storage.memory_parts import MemoryParts
 from rag_engine.storage.points import MEMORY
 from rag_engine.storage.selection import Selection
 from rag_engine.storage.vectors import Vectors
@@ -26,6 +27,7 @@ class Indexer:
     def __init__(self, db: Database, vectors: Vectors, after_sweep: Callable[[], None]) -> None:
         self._db = db
         self._vectors = vectors
+        self._parts = MemoryParts(vectors)
         self._after_sweep = after_sweep
         self._log = db.tables[tables.chat_log.name]
         self._messages = sa.select(self._log, tables.threads.c.client_id.label("thread_name")).outerjoin(
@@ -54,6 +56,7 @@ class Indexer:
                 patches.append(Point(point_id, payload))
             elif old is not None:
                 gone.append(point_id)
+        self._parts.delete([*gone, *(point.id for point in fresh if point.id in held)])
         self._vectors.delete(MEMORY, gone)
         refused = self._put(fresh) if fresh else {}
         for point in patches:
@@ -71,6 +74,7 @@ class Indexer:
     def _put(self, fresh: Sequence[Point]) -> dict[str, QdrantRefusal]:
         """One record that the embedder or Qdrant refuses holds up no other."""
         try:
+            self._parts.put(fresh)
             self._vectors.put(MEMORY, fresh, [searchable_text(point.payload) for point in fresh])
         except (BadInput, QdrantRefusal) as error:
             if len(fresh) > 1:
@@ -102,6 +106,7 @@ class Indexer:
             with self._db.write() as connection:
                 connection.execute(tables.feedback.delete().where(tables.feedback.c.memory_id.in_(doomed)))
             self._vectors.delete(MEMORY, doomed)
+        self._parts.delete_orphans(selection.user_id)
         self._after_sweep()
 
     def _ours(self, point_ids: Iterable[str]) -> list[str]:

@@ -10,7 +10,7 @@ from rag_engine.errors import StoreUnavailable
 from rag_engine.storage.database import Database
 from rag_engine.storage.points import MEMORY
 from rag_engine.storage.tables import chat_log
-from rag_engine.storage.vectors import Vectors
+from rag_engine.storage.vectors import MEMORY_PARTS, Vectors
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +67,8 @@ class Scrubber:
                 return
             self._index_due, started = False, time.monotonic()
             try:
-                if self._vectors.exists(MEMORY):
-                    self._vectors.index.scrub(MEMORY)
+                for collection in filter(self._vectors.exists, (MEMORY, MEMORY_PARTS)):
+                    self._vectors.index.scrub(collection)
             except StoreUnavailable:
                 self._index_due = True
                 raise

@@ -18,7 +18,7 @@ from pathlib import Path
 import qdrant_edge as edge
 
 from rag_engine.errors import StoreUnavailable
-from rag_engine.storage.index import PAGE, TENANT_KEY
+from rag_engine.storage.index import PAGE, TENANT_KEY, WORDS
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +43,12 @@ class Shard:
         self._interrupt = threading.Event()
         self._written = 0
         self._left_out = 0
+        self.has_words = True
         with self._failures():
             if size is None:
                 manifest = json.loads((folder / MANIFEST).read_text())
                 self.size, self.keys, self._path = manifest["size"], manifest["keys"], folder / manifest["shard"]
+                self.has_words = manifest.get("words", False)
                 self._live = edge.EdgeShard.load(str(self._path))
             else:
                 self.size, self.keys, self._path = size, list(keys), self._new_path()
@@ -68,6 +70,15 @@ class Shard:
             self._written += points
         if self._written >= CHECK_EVERY:
             self._optimise_if_due()
+
+    def add_words(self) -> None:
+        self._stop_optimiser()
+        with self._replacing:
+            self.update(edge.UpdateOperation.create_sparse_vector(WORDS, edge.Modifier.Idf))
+            with self.use() as live:
+                live.flush()
+                self.has_words = True
+                self._publish(self._path)
 
     def pages(self, where: edge.Filter | None = None, with_vector: bool = False) -> Iterator[list[edge.Record]]:
         offset = None
@@ -101,7 +112,7 @@ class Shard:
         with self.use() as live:
             self._written = 0
             idle = not (self._optimiser and self._optimiser.is_alive())
-            if idle and _unindexed(live) - self._left_out > UNINDEXED_POINTS:
+            if idle and self._unindexed(live) - self._left_out > UNINDEXED_POINTS:
                 self._interrupt = threading.Event()
                 self._optimiser = threading.Thread(target=self._optimise, name="rag-optimiser", daemon=True)
                 self._optimiser.start()
@@ -159,24 +170,32 @@ class Shard:
             raise OSError(f"its optimiser ended with status {child.returncode}")
         built = edge.EdgeShard.load(str(path))
         # Points with no vector never join the graph, and must not set off the optimiser again and again.
-        self._left_out = _unindexed(built)
+        self._left_out = self._unindexed(built)
         return built
 
     def _create(self, path: Path) -> edge.EdgeShard:
         path.mkdir(parents=True)
-        config = edge.EdgeConfig(vectors=edge.EdgeVectorParams(self.size, edge.Distance.Cosine))
+        sparse = {WORDS: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf)} if self.has_words else None
+        config = edge.EdgeConfig(edge.EdgeVectorParams(self.size, edge.Distance.Cosine), sparse)
         shard = edge.EdgeShard.create(str(path), config)
         for key in self.keys:
             params = edge.KeywordIndexParams(is_tenant=key == TENANT_KEY)
             shard.update(edge.UpdateOperation.create_field_index(key, params))
         return shard
 
+    def _unindexed(self, shard: edge.EdgeShard) -> int:
+        """Qdrant's count of indexed vectors includes the sparse ones, which are indexed as they come."""
+        info = shard.info()
+        sparse = edge.CountRequest(exact=True, filter=edge.Filter(must=[edge.HasVectorCondition(WORDS)]))
+        return info.points_count - info.indexed_vectors_count + (shard.count(sparse) if self.has_words else 0)
+
     def _new_path(self) -> Path:
         return self._folder / uuid.uuid4().hex
 
     def _publish(self, path: Path) -> None:
         draft = self._folder / f"{MANIFEST}.new"
-        draft.write_text(json.dumps({"size": self.size, "keys": self.keys, "shard": path.name}))
+        manifest = {"size": self.size, "keys": self.keys, "words": self.has_words, "shard": path.name}
+        draft.write_text(json.dumps(manifest))
         draft.replace(self._folder / MANIFEST)
 
     def _remove_leftovers(self) -> None:
@@ -194,8 +213,3 @@ class Shard:
             raise StoreUnavailable(
                 f"the embedded Qdrant collection in {self._folder} is unavailable: {error}"
             ) from error
-
-
-def _unindexed(shard: edge.EdgeShard) -> int:
-    info = shard.info()
-    return info.points_count - info.indexed_vectors_count

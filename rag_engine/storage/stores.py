@@ -7,10 +7,12 @@ from contextlib import ExitStack
 import sqlalchemy as sa
 
 from rag_engine.errors import SettingsError, StoreUnavailable
+from rag_engine.llm import multilingual_embedder
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.settings import Settings
 from rag_engine.storage.cards import Cards
 from rag_engine.storage.corpus import Corpus
+from rag_engine.storage.corpus_files import CorpusFiles
 from rag_engine.storage.database import Database, data_folder, open_database
 from rag_engine.storage.erasure import erase_rows
 from rag_engine.storage.erasure_log import ErasureLog
@@ -29,6 +31,7 @@ from rag_engine.storage.tagging import Tagger
 from rag_engine.storage.threads import Threads
 from rag_engine.storage.transcript import Transcript
 from rag_engine.storage.vectors import EmbedderMismatch, MemoryEmbedder, Vectors
+from rag_engine.storage.word_upgrade import WordUpgrade
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +48,8 @@ class Stores:
         self.cards = Cards(db, vectors)
         self.feedback = Feedback(db, vectors)
         self.corpus = Corpus(vectors)
+        self.files = CorpusFiles(db, vectors, self.corpus)
+        self.word_upgrade = WordUpgrade(db, vectors)
         self.indexer = Indexer(db, vectors, after_sweep=self.cards.older.forget)
         self.scrubber = Scrubber(db, vectors, has_files=isinstance(vectors.index, EmbeddedIndex))
         self.outbox = Outbox(db, self.indexer.apply, when_idle=self.scrubber.resume)
@@ -101,6 +106,7 @@ class Stores:
         return faults
 
     def close(self) -> None:
+        self.word_upgrade.close()
         self.outbox.close()
         self.scrubber.resume(rested=True)
         self._resources.close()
@@ -121,6 +127,7 @@ def open_stores(settings: Settings, embedder: MemoryEmbedder, *, check_memory: b
             _adopt_memory(vectors)
         stores = Stores(db, vectors, Tagger(settings.vb_tag_topics, settings.vb_tag_source_normalize), opened.pop_all())
     if check_memory:
+        stores.word_upgrade.start()
         stores.outbox.start()
     return stores
 
@@ -137,6 +144,8 @@ def open_index(settings: Settings) -> Index:
 def memory_embedder(settings: Settings, local: MemoryEmbedder, opened: ExitStack) -> MemoryEmbedder:
     if settings.embed_model.strip().lower() in ("local", local.name.lower()):
         return local
+    if settings.embed_model.strip().lower() in multilingual_embedder.NAMES:
+        return multilingual_embedder.MultilingualEmbedder()
     from rag_engine.llm.remote_embedder import RemoteEmbedder
 
     remote = RemoteEmbedder(settings)

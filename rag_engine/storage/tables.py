@@ -135,6 +135,17 @@ collections = sa.Table(
     sa.Column("embedder", sa.Text, nullable=False),
 )
 
+corpus_files = sa.Table(
+    "rag_corpus_files",
+    metadata,
+    sa.Column("collection", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("path", sa.Text),
+    sa.Column("sha256", sa.Text),
+    sa.Column("passages", sa.Integer, nullable=False),
+)
+
 # Remembered, so that export and delete still reach the tables of a plugin that has been switched off.
 plugin_tables = sa.Table(
     "rag_plugin_tables",

@@ -4,18 +4,22 @@ import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 import sqlalchemy as sa
 
 from rag_engine.errors import StoreUnavailable
-from rag_engine.policy.schemas import Embedder
+from rag_engine.policy.schemas import Embedder, JsonObject
 from rag_engine.storage import tables
 from rag_engine.storage.database import Database
-from rag_engine.storage.index import Filter, Index, Point, Space
-from rag_engine.storage.points import MEMORY, MEMORY_KEYS
+from rag_engine.storage.index import Filter, Index, Point, Space, Sparse
+from rag_engine.storage.points import MEMORY, MEMORY_KEYS, as_text
+from rag_engine.storage.words import document_words, query_words
 
+MEMORY_PARTS = "rag_memory_parts"
 CORPUS_KEYS = ("document_id", "ingested_from")
+_KEYS = {MEMORY: MEMORY_KEYS, MEMORY_PARTS: (*MEMORY_KEYS, "memory_id")}
 FRESH_SECONDS = 5
 """How long a process may miss what another did to the list of collections, or an older service to its cards."""
 COMPARABLE = ("Cosine", "Dot", "Euclid")
@@ -35,6 +39,12 @@ class MemoryEmbedder(Embedder, Protocol):
 
 class EmbedderMismatch(StoreUnavailable):
     code = "embedder_mismatch"
+
+
+class Layout(NamedTuple):
+    spaces: tuple[Space, ...] = ()
+    filled_by: str | None = None
+    has_words: bool = False
 
 
 class Recent(Generic[Key, Value]):
@@ -62,7 +72,7 @@ class Vectors:
         self._db = db
         self._names: Recent[None, list[str]] = Recent(lambda _: index.names())
         self._aliases: Recent[None, dict[str, str]] = Recent(lambda _: index.aliases())
-        self._layouts = Recent(self._layout)
+        self._layouts = Recent(self._read_layout)
 
     def names(self) -> list[str]:
         return self._names(None)
@@ -85,13 +95,21 @@ class Vectors:
 
     def space(self, collection: str) -> Space:
         """The vector of an existing collection that our embedder's can be compared with."""
-        spaces, filled_by = self._layouts(collection) or ((), None)
-        return fitting_space(collection, spaces, filled_by, self.embedder)
+        layout = self.layout(collection)
+        return fitting_space(collection, layout.spaces, layout.filled_by, self.embedder)
+
+    def layout(self, collection: str) -> Layout:
+        return self._layouts(collection) or Layout()
+
+    def add_words(self, collection: str) -> None:
+        if not self.layout(collection).has_words:
+            self.index.add_words(self.real_name(collection))
+            self._forget()
 
     def ensure(self, collection: str) -> Space:
         if not self.exists(collection):
             size = self.embedder.dimensions
-            self.index.create(collection, size, MEMORY_KEYS if collection == MEMORY else CORPUS_KEYS)
+            self.index.create(collection, size, _KEYS.get(collection, CORPUS_KEYS))
             with self._db.write() as connection:
                 noted = {"name": collection, "embedder": self.embedder.name}
                 connection.execute(self._db.upsert(tables.collections), noted)
@@ -99,23 +117,37 @@ class Vectors:
         return self.space(collection)
 
     def put(self, collection: str, points: Sequence[Point], texts: Sequence[str]) -> None:
-        """Stores each point under the vector of its text. One with no text gets no vector."""
+        """Stores each point under the vector and the words of its text. One that has a vector keeps it."""
         space = self.ensure(collection)
-        distinct = list(dict.fromkeys(text for text in texts if text.strip()))
+        pairs = list(zip(points, texts, strict=True))
+        distinct = list(dict.fromkeys(text for point, text in pairs if text.strip() and not point.vector))
         rows = dict(zip(distinct, self.embedder.embed(distinct).tolist(), strict=True))
-        embedded = [replace(point, vector=rows.get(text)) for point, text in zip(points, texts, strict=True)]
+        worded = self._keeps_words(collection)
+        embedded = [
+            replace(
+                point, vector=point.vector or rows.get(text), words=words_of(point.payload, text) if worded else None
+            )
+            for point, text in pairs
+        ]
         self.index.upsert(collection, embedded, space.name)
 
     def search(self, collection: str, text: str, limit: int, where: Filter | None = None) -> list[Point]:
-        """Best first. Scores are cosines, whatever the collection measures."""
+        """Best first, by words and vector together where the collection has both. Scores are always cosines."""
         if not text.strip() or not self.exists(collection):
             return []
-        space = self.space(collection)
-        hits = self.index.search(collection, self.embedder.embed([text])[0].tolist(), limit, where, space.name)
-        return [replace(hit, score=1 - hit.score**2 / 2) for hit in hits] if space.distance == "Euclid" else hits
+        space, vector = self.space(collection), self.embedder.embed([text])[0].tolist()
+        words = query_words(text)
+        fused = bool(words.indices) and self._keeps_words(collection)
+        hits = self.index.search(collection, vector, limit, where, space.name, words if fused else None)
+        scored = [(hit.score if fused else 0, replace(hit, score=_cosine(vector, hit.vector))) for hit in hits]
+        # Fused ranks often tie.
+        return [hit for _, hit in sorted(scored, key=lambda pair: (-pair[0], -pair[1].score))]
 
     def get(self, collection: str, ids: Sequence[str]) -> dict[str, Point]:
         return {point.id: point for point in self.index.get(collection, ids)} if ids and self.exists(collection) else {}
+
+    def count(self, collection: str, where: Filter) -> int:
+        return self.index.count(collection, where) if self.exists(collection) else 0
 
     def scroll(self, collection: str, where: Filter | None = None) -> Iterator[Point]:
         return self.index.scroll(collection, where) if self.exists(collection) else iter(())
@@ -125,20 +157,36 @@ class Vectors:
             self.index.delete(collection, ids)
 
     def drop(self, collection: str) -> None:
-        self.index.drop(self.real_name(collection))
+        name = self.real_name(collection)
+        self.index.drop(name)
+        with self._db.write() as connection:
+            connection.execute(tables.collections.delete().filter_by(name=name))
         self._forget()
+
+    def _keeps_words(self, collection: str) -> bool:
+        return self.layout(collection).has_words and collection != MEMORY_PARTS
 
     def _forget(self) -> None:
         self._names.forget()
         self._aliases.forget()
         self._layouts.forget()
 
-    def _layout(self, collection: str) -> tuple[tuple[Space, ...], str | None] | None:
+    def _read_layout(self, collection: str) -> Layout | None:
         name = self.real_name(collection)
         if (spaces := self.index.spaces(name)) is None:
             return None
         with self._db.read() as connection:
-            return spaces, noted_embedders(connection).get(name)
+            filled_by = noted_embedders(connection).get(name)
+        return Layout(spaces, filled_by, self.index.has_words(name))
+
+
+def words_of(payload: JsonObject, text: str) -> Sparse:
+    """A passage is found by its document's title too."""
+    return document_words(f"{as_text(payload.get('title'))}\n{text}" if text else "")
+
+
+def _cosine(unit: list[float], other: list[float] | None) -> float:
+    return float(np.dot(unit, other) / (np.linalg.norm(other) or 1)) if other else 0.0
 
 
 def names_of(collection: str, aliases: Mapping[str, str]) -> set[str]:
@@ -158,7 +206,8 @@ def fitting_space(collection: str, spaces: Sequence[Space], filled_by: str | Non
     held = filled_by or " and ".join(f"{space.size} dimensions ({space.distance})" for space in spaces)
     guess = next((USUAL_EMBEDDERS[space.size] for space in spaces if space.size in USUAL_EMBEDDERS), None)
     model = filled_by or "the model that filled it" + (f" (probably {guess})" if guess else "")
-    again = "run `rag-engine reindex --recreate`" if collection == MEMORY else "ingest it into a new collection"
+    ours = collection == MEMORY or filled_by
+    again = "run `rag-engine reindex --recreate`" if ours else "ingest it into a new collection"
     raise EmbedderMismatch(
         f"{collection} holds vectors of {held or 'no dense kind'}, but the embedder is {embedder.name} "
         f"({size} dimensions): set EMBED_MODEL to {model}, or {again}"

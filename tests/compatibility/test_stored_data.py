@@ -4,6 +4,8 @@ import tarfile
 import pytest
 
 from rag_engine.storage import tables
+from rag_engine.storage.index import lacks_words
+from rag_engine.storage.words import query_words
 from tests.compatibility.write_data import ARCHIVES, COMPANIONS
 from tests.support.chat import COERCION, ask, sent
 
@@ -48,3 +50,13 @@ def test_a_data_folder_from_a_release_opens_whole(release, tmp_path, make_client
     debug = ask(client, "Is my dog called Biscuit, and how often must the pump be oiled?")["policy_debug"]
     assert (debug["parent_id"], debug["errors"]) == (turns[-1]["trace_id"], [])
     assert all(text in sent(model) for text in ("Canberra", "My dog is called Biscuit.", "90 days", "metric units"))
+
+
+def test_a_released_corpus_and_memories_gain_the_search_by_words(tmp_path, make_client):
+    with tarfile.open(ARCHIVES / "0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="data")
+    vectors = make_client(rag_data_dir=tmp_path / "old", policy_mode="off").engine.stores.vectors
+    assert [vectors.count(name, lacks_words()) for name in vectors.names()] == [0] * len(vectors.names())
+    unrelated = vectors.embedder.embed(["Zebra"])[0].tolist()
+    for collection, word in (("manual", "oiled"), ("memory_raw", "Biscuit")):
+        assert word in vectors.index.search(collection, unrelated, 1, words=query_words(word))[0].payload["text"]

@@ -9,9 +9,10 @@ import pytest
 from rag_engine.policy.schemas import Scope
 from rag_engine.settings import load_settings
 from rag_engine.storage import points, shard
-from rag_engine.storage.index import PAGE, Point, Space
+from rag_engine.storage.index import PAGE, Point, Space, is_any, lacks_words
 from rag_engine.storage.index_embedded import EmbeddedIndex, FolderInUse
 from rag_engine.storage.index_server import ServerIndex, connect_server
+from rag_engine.storage.words import document_words, query_words
 
 A, B, C = (str(uuid.UUID(int=n)) for n in (1, 2, 3))
 EAST, NORTH = [1.0, 0.0], [0.0, 1.0]
@@ -53,6 +54,16 @@ def test_search_is_best_first_and_never_finds_a_point_with_no_vector(index, name
     hits = index.search(name, [0.8, 0.6], 10)
     assert [(hit.id, round(hit.score, 3), hit.payload["n"]) for hit in hits] == [("7", 0.8, 2), (A, 0.6, 1)]
     assert [point.payload for point in index.get(name, [C, B])] == [{"n": 3}]
+
+
+def test_a_fused_search_keeps_to_its_filter_and_words_can_be_set_later(index, name):
+    index.upsert(name, [Point(str(n), {"user_id": "u"}, [1.0, n / 10]) for n in range(20)])
+    index.upsert(name, [Point(A, {"user_id": "v"}, EAST, words=document_words("a zebra"))])
+    assert index.count(name, lacks_words()) == 20
+    index.set_words(name, {"19": document_words("zebras")})
+    index.scrub(name)
+    hits = index.search(name, EAST, 2, {"must": [is_any("user_id", ["u"])]}, words=query_words("zebra"))
+    assert {hit.id: len(hit.vector) for hit in hits} == {"0": 2, "19": 2}
 
 
 def test_a_patch_keeps_the_vector_and_other_keys_and_a_missing_point_is_no_error(index, name):
@@ -97,12 +108,12 @@ def test_the_search_graph_is_built_aside_and_writes_made_meanwhile_survive(tmp_p
     with closing(EmbeddedIndex(tmp_path)) as index:
         index.create("c", 4096, ())
         monkeypatch.setattr(shard, "CHECK_EVERY", 700)
-        index.upsert("c", [Point(str(n), {}, rows[n]) for n in range(700)])
+        index.upsert("c", [Point(str(n), {}, rows[n], words=document_words(f"word {n}")) for n in range(700)])
         index.upsert("c", [Point("700", {}, rows[700])])
         index.delete("c", ["0"])
         index.settle()
         with index._shard("c").use() as live:
-            assert live.info().indexed_vectors_count >= 699
+            assert live.info().indexed_vectors_count >= 2 * 699
     with closing(EmbeddedIndex(tmp_path)) as index:
         assert sorted(int(point.id) for point in index.scroll("c")) == list(range(1, 701))
         assert index.search("c", rows[700], 1)[0].id == "700"

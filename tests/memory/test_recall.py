@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from qdrant_client import models
 
-from rag_engine.memory import retriever
 from rag_engine.memory.context import Query
+from rag_engine.memory.recall import Leanings, score_personal_hit
 from rag_engine.textfiles import read_json_lines
 from tests.memory.helpers import U, append, log, ok, points_of, post, recall, used
 from tests.support.chat import ask, sent
@@ -71,7 +71,7 @@ def test_log_takes_its_older_forms(client):
     memory_id = post(client, "/log", input=DOG, user_id="anon", tags="a, b", unknown=1)["id"]
     payload = points_of(client.engine.stores)[memory_id]
     assert (payload["user_id"], payload["source"], payload["tags"]) == ("anon", "frontend", ["a", "b"])
-    assert client.post("/log", json={"text": "x", "source": "memory_card"}).status_code == 422
+    assert client.post("/log", json={"user_id": "u", "text": "x", "source": "memory_card"}).status_code == 422
 
 
 def test_a_full_name_becomes_a_card_and_not_a_memory(client, model):
@@ -193,13 +193,13 @@ weights = st.dictionaries(st.sampled_from("abcd"), st.floats(-1, 1))
 
 @given(payloads, weights, weights)
 def test_nudges_are_bounded_whatever_a_payload_holds(payload, gravity, desire):
-    score = retriever.score_personal_hit(0.5, payload, retriever.Leanings(list("abcd"), gravity, desire))
+    score = score_personal_hit(0.5, payload, Leanings(list("abcd"), gravity, desire))
     assert 0.5 - 0.2401 <= score <= 0.5 + 0.3001
 
 
 def test_each_nudge_moves_the_score_its_own_way():
     def score(payload=(), **leanings):
-        return retriever.score_personal_hit(0.5, {"tags": ["a"], **dict(payload)}, retriever.Leanings(**leanings))
+        return score_personal_hit(0.5, {"tags": ["a"], **dict(payload)}, Leanings(**leanings))
 
     assert score() == 0.5
     assert min(score({"feedback": {"positive_signals": 1}}), score(query_tags=["a"]), score(gravity={"a": 1})) > 0.5

@@ -2,7 +2,8 @@ import pytest
 
 from rag_engine.errors import SettingsError, StoreUnavailable
 from rag_engine.storage.index import Point
-from rag_engine.storage.reindex import SPOOL, recreate
+from rag_engine.storage.memory_parts import PART_CHARS
+from rag_engine.storage.reindex import SPOOL_SUFFIX, recreate
 from tests.memory.helpers import append, log, points_of, post, recall, run
 from tests.support.chat import ask
 from tests.support.upstream import Upstream
@@ -39,7 +40,7 @@ def test_each_text_is_embedded_once_and_a_long_one_is_cut(make_client, upstream,
     post(client, "/memory_feedback", memory_id=memory_id, signal="positive")
     assert recall(client, "A question", top_k=1) == ["A question"]
     points_of(client.engine.stores)
-    assert sorted(embedded(upstream)) == ["A passage", "A question", "hello", "é" * 4_000]
+    assert sorted(embedded(upstream)) == ["A passage", "A question", "hello", "é" * PART_CHARS, "é" * 4_000]
 
 
 def test_an_embedder_that_fails_costs_memory_but_not_the_turn(make_client, upstream, remote):
@@ -83,4 +84,4 @@ def test_recreating_that_is_cut_short_goes_on_from_its_file(make_stores, tmp_pat
     mocker.stop(failing)
     assert list(recreate(stores, tmp_path)) == [(1, 1)]
     assert points_of(stores) == {"5": {"text": "Only in Qdrant"}}
-    assert not (tmp_path / SPOOL).exists()
+    assert not list(tmp_path.glob(f"*{SPOOL_SUFFIX}"))

@@ -57,7 +57,7 @@ class MockQdrant:
             return client.get_aliases() if path == ["aliases"] else client.get_collections()
         name = self.aliases().get(path[1], path[1])
         where = body.get("filter") and models.Filter.model_validate(body["filter"])
-        if self.strict and (missing := filtered_keys(body.get("filter")) - self.indexes[name]):
+        if self.strict and (missing := filtered_keys([body.get("filter"), body.get("prefetch")]) - self.indexes[name]):
             raise Refused(f'Index required but not found for "{min(missing)}" of one of the following types: [keyword]')
         match method, "/".join(path[2:]):
             case "GET", "exists":
@@ -81,7 +81,13 @@ class MockQdrant:
                     raise Refused("Max points count limit reached!")
                 return client.upsert(name, points)
             case "POST", "points":
-                return client.retrieve(name, body["ids"])
+                return client.retrieve(name, body["ids"], with_vectors=body.get("with_vector", False))
+            case "POST", "points/count":
+                return client.count(name, where)
+            case "PUT", "vectors/rag_words":
+                return client.create_vector_name(name, path[-1], models.SparseVectorNameConfig.model_validate(body))
+            case "PUT", "points/vectors":
+                return client.update_vectors(name, models.UpdateVectors.model_validate(body).points)
             case "POST", "points/payload":
                 return client.set_payload(name, body["payload"], where)
             case "POST", "points/delete":

@@ -28,13 +28,18 @@ export async function download(route, query, filename) {
 }
 
 /** Runs a turn. `onText` gets the reply so far, and the whole answer object is returned. */
-export async function streamTurn(body, { onText, signal, headers }) {
-  const response = await request("/rag/query", { body: { ...body, stream: true }, signal, headers });
+export function streamTurn(body, { onText, signal, headers }) {
   let text = "";
-  for await (const { name, data } of events(response, signal)) {
+  const options = { body: { ...body, stream: true }, signal, headers };
+  return streamed("/rag/query", options, (delta) => onText((text += delta.text)));
+}
+
+/** Resolves to the data of the `done` event. `onStep` gets that of each event before it. */
+export async function streamed(route, options, onStep) {
+  for await (const { name, data } of events(await request(route, options), options.signal)) {
     if (name === "done") return data;
     if (name === "error") throw Object.assign(new Error(data.detail), { code: data.code });
-    if (name === "delta") onText((text += data.text));
+    onStep(data);
   }
   throw new Error(CUT_OFF);
 }

@@ -2,6 +2,7 @@
 
 import { chatView } from "./chat/view.js";
 import { compareView } from "./compare.js";
+import { documentsView } from "./documents.js";
 import { personasView } from "./personas/view.js";
 import { reportsView } from "./reports.js";
 import { current, link } from "./router.js";
@@ -13,7 +14,13 @@ import { icon } from "./ui/icons.js";
 import { button, empty, notify } from "./ui/widgets.js";
 
 /** A view takes the address's id and a signal that aborts when the user leaves, and resolves to an element. */
-const VIEWS = { chat: chatView, personas: personasView, compare: compareView, reports: reportsView };
+const VIEWS = {
+  chat: chatView,
+  personas: personasView,
+  documents: documentsView,
+  compare: compareView,
+  reports: reportsView,
+};
 
 const main = document.getElementById("view");
 let visit = new AbortController();
@@ -38,7 +45,7 @@ async function load(signal) {
   return VIEWS[name](id, signal);
 }
 
-const sections = () => Object.keys(VIEWS).filter((name) => name !== "reports" || isAdmin());
+const sections = () => Object.keys(VIEWS).filter((name) => isAdmin() || !["documents", "reports"].includes(name));
 
 function drawSections(open) {
   document.title = `${capital(open)} · rag-engine`;

@@ -37,7 +37,7 @@ _DISPUTES = (
 
 
 @contextmanager
-def _engine(mode: Mode) -> Iterator[Engine]:
+def temporary_engine(mode: Mode) -> Iterator[Engine]:
     """On embedded stores of its own, whatever the environment names."""
     with TemporaryDirectory(prefix="rag-bench-") as folder:
         settings = Settings.model_construct(policy_mode=mode, rag_data_dir=Path(folder))
@@ -45,7 +45,7 @@ def _engine(mode: Mode) -> Iterator[Engine]:
             yield engine
 
 
-async def _calm_turn_ms(engine: Engine, request: TurnRequest) -> float:
+async def calm_turn_ms(engine: Engine, request: TurnRequest) -> float:
     started = perf_counter()
     trace = (await run_turn(engine, request)).trace
     elapsed = (perf_counter() - started) * 1000
@@ -61,7 +61,7 @@ async def overhead(rounds: int) -> tuple[list[Figure], dict[int, float]]:
     """
     messages, unit = calm_messages(1), []
     times: defaultdict[tuple[str, str, int], list[float]] = defaultdict(list)
-    with _engine("off") as off, _engine("enforce") as enforce:
+    with temporary_engine("off") as off, temporary_engine("enforce") as enforce:
         engines = {"off": off, "enforce": enforce}
         for engine in engines.values():
             _remember(engine, 100)
@@ -77,7 +77,7 @@ async def overhead(rounds: int) -> tuple[list[Figure], dict[int, float]]:
                         histories[mode].append({"role": "user", "content": request.message})
                         request = TurnRequest(SCOPE, messages=[*histories[mode]])
                         histories[mode].append({"role": "assistant", "content": ANSWER})
-                    elapsed = await _calm_turn_ms(engine, request)
+                    elapsed = await calm_turn_ms(engine, request)
                     for mark in (mark for mark in DEPTHS if mark - _WINDOW < depth <= mark):
                         times[way, mode, mark].append(elapsed)
         calls = await _most_calls(enforce)
@@ -107,13 +107,13 @@ async def _most_calls(engine: Engine) -> int:
 async def memories(small: int, large: int, turns: int) -> list[Figure]:
     """All of one user's, which is the worst case for a filtered search."""
     messages, times = calm_messages(2), defaultdict[int, list[float]](list)
-    with _engine("enforce") as few, _engine("enforce") as many:
+    with temporary_engine("enforce") as few, temporary_engine("enforce") as many:
         engines = {small: few, large: many}
         for count, engine in engines.items():
             _remember(engine, count)
         for _ in range(turns):
             for count, engine in engines.items():
-                times[count].append(await _calm_turn_ms(engine, TurnRequest(SCOPE, next(messages))))
+                times[count].append(await calm_turn_ms(engine, TurnRequest(SCOPE, next(messages))))
     ratio = median(times[large]) / median(times[small])
     return [Figure(f"A turn with {large:,} memories against {small:,}", ratio, "times", at_most=2)]
 

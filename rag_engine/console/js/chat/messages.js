@@ -6,6 +6,7 @@ import { h } from "../ui/dom.js";
 import { capital } from "../ui/format.js";
 import { markdown } from "../ui/markdown.js";
 import { button, iconButton, notice, notify } from "../ui/widgets.js";
+import { sources } from "./sources.js";
 
 export const userMessage = (text) => h("div", { class: "said", dir: "auto" }, text);
 
@@ -38,6 +39,7 @@ export function reply(turn, { selected, onInspect, onRegenerate }) {
     turn.persona_id,
     { badges: policyBadges(turn.policy), selected },
     markdown(turn.answer),
+    sources(turn.sources),
     turn.warnings?.map((warning) => notice("warn", capital(warning))),
     h(
       "footer",

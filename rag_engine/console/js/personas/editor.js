@@ -10,6 +10,7 @@ import { icon } from "../ui/icons.js";
 import { button, card, field, form, notify } from "../ui/widgets.js";
 import { SLIDERS } from "../words.js";
 import { duplicate, exportCard, remove } from "./actions.js";
+import { collectionsField } from "./collections.js";
 import { learned, records } from "./learned.js";
 import { ledger } from "./ledger.js";
 import { preview } from "./preview.js";
@@ -20,8 +21,8 @@ const unsaved = new Map();
 addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
 
 function saved(id) {
-  const { name, description, role_overlay, sliders } = findPersona(id).definition;
-  return { name, description, role_overlay, sliders };
+  const { name, description, role_overlay, sliders, collections } = findPersona(id).definition;
+  return { name, description, role_overlay, sliders, collections };
 }
 
 export function editor(id, reload, signal) {
@@ -135,6 +136,11 @@ export function editor(id, reload, signal) {
         text("textarea", "role_overlay", { rows: 5, placeholder: "Optional: a character sheet and a scenario" }, null),
         "With an overlay the conversation is fiction, and decisions are played in character.",
       ),
+    ),
+    card(
+      "Documents",
+      "It quotes only from these collections.",
+      collectionsField(draft().collections, (collections) => edit({ collections })),
     ),
   );
   draw();

@@ -3,6 +3,7 @@ import { svg } from "./dom.js";
 const PATHS = {
   chat: "M4 5h16v11H10l-4 4v-4H4z",
   personas: "M4 7h8m4 0h4M4 17h4m4 0h8M12 7a2 2 0 1 0 4 0 2 2 0 1 0-4 0M8 17a2 2 0 1 0 4 0 2 2 0 1 0-4 0",
+  documents: "M6 3h8l4 4v14H6zM14 3v4h4M9 12h6M9 16h6",
   compare: "M4 5h6v14H4zM14 5h6v14h-6z",
   reports: "M5 20v-8M12 20V4M19 20V9",
   plus: "M12 5v14M5 12h14",
