@@ -77,7 +77,7 @@ async def _run(
         elif part is Part.memories:
             yield await (turns.memories(100, 1000, 5) if quick else turns.memories(10_000, 100_000, 200))
         elif part is Part.passages:
-            yield await (retrieval.growth(100, 1000, 5) if quick else retrieval.growth(10_000, 100_000, 200))
+            yield await (retrieval.passages(100, 1000, 5) if quick else retrieval.passages(10_000, 100_000, 200))
         elif part is Part.retrieval and questions:
             yield retrieval.answers_found(documents, questions)
         elif part is Part.load:

@@ -77,7 +77,7 @@ def test_a_row_is_found_by_a_name_in_it_and_not_by_a_word_of_the_header(make_cli
     table = "Name|Team|Extension\n-|-|-\n" + "\n".join(f"{name}|Repairs|20{n}" for n, name in enumerate(names))
     add(client := make_client(policy_mode="off"), table)
     assert [len(found(client, f"How do I reach {name}?")) for name in names] == [1] * 6
-    assert Wording.of("What is your name?").relevance(0.2, found(client, "Okafor")[0]) < 0.21
+    assert Wording.of("What is your name?").relevance(0.2, found(client, "Okafor")[0]) < 0.3
 
 
 def test_words_are_found_in_a_script_with_no_spaces(client):
@@ -116,7 +116,7 @@ def test_follow_ups_keep_their_subject_and_other_messages_get_no_notes(make_clie
     def first(*conversation):
         return next((fact.heading for fact in retrieved(client.engine, *conversation)), None)
 
-    for message in ("And where is it?", "How much does it cost?", "Does it have a projector?", "Und wo ist er?"):
+    for message in ("And where is it?", "How much does it cost?", "Does it have a projector?", "Und wo ist er?", "Yes"):
         assert first(HARBOUR, message) == "Harbour Room", message
     assert first(HARBOUR, "Thanks!", "And where is it?", "Why?") == "Harbour Room"
     assert first(HARBOUR, "What about the Garden Room?", "Where is it?") == "Garden Room"

@@ -1,12 +1,11 @@
 """How often retrieval finds the answer to a question, and what a large corpus costs a turn."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from itertools import accumulate
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
@@ -16,7 +15,7 @@ from rich.progress import Progress
 
 from rag_engine.errors import BadInput, FileError
 from rag_engine.evaluation.bench.common import Figure, calm_messages
-from rag_engine.evaluation.bench.turns import SCOPE, calm_turn_ms, temporary_engine
+from rag_engine.evaluation.bench.turns import SCOPE, growth
 from rag_engine.llm.embedder import load_embedder
 from rag_engine.memory.context import Query
 from rag_engine.memory.corpus_search import BUDGET_CHARS
@@ -24,7 +23,6 @@ from rag_engine.memory.documents.folder import as_sent, compare
 from rag_engine.memory.documents.reading import read_file
 from rag_engine.memory.retriever import UnifiedRetriever
 from rag_engine.runtime.engine import Engine
-from rag_engine.runtime.request import TurnRequest
 from rag_engine.settings import load_settings
 from rag_engine.storage.corpus import digest
 from rag_engine.storage.corpus_files import FILE_KEY
@@ -86,12 +84,12 @@ def _ingest(stores: Stores, documents: Sequence[Path], progress: Progress) -> in
     for file in changes.send:
         key, name = digest(as_sent(file.path)), as_sent(file.name)
         try:
-            passages, _ = read_file(name, file.path.read_bytes(), key, COLLECTION)
+            found, _ = read_file(name, file.path.read_bytes(), key, COLLECTION)
         except BadInput as error:
             skipped.append(str(error))
             continue
-        stores.corpus.replace(COLLECTION, FILE_KEY, [key], passages, progress=report)
-        count += len(passages)
+        stores.corpus.replace(COLLECTION, FILE_KEY, [key], found, progress=report)
+        count += len(found)
     if not count:
         raise BadInput(f"--documents: {skipped[0] if skipped else 'they have no text'}")
     for cause in skipped:
@@ -109,20 +107,8 @@ def _ask(retriever: UnifiedRetriever, question: str, answer: str, top_k: int | N
     return any(answer in " ".join(text.split()) for text in within), sum(map(len, texts))
 
 
-async def growth(small: int, large: int, turns: int) -> list[Figure]:
-    messages, times = calm_messages(2), defaultdict[int, list[float]](list)
-    with temporary_engine("enforce") as few, temporary_engine("enforce") as many:
-        engines = {small: few, large: many}
-        for count, engine in engines.items():
-            _fill(engine, count)
-        for _ in range(turns):
-            for count, engine in engines.items():
-                times[count].append(await calm_turn_ms(engine, TurnRequest(SCOPE, next(messages))))
-    ratio = median(times[large]) / median(times[small])
-    return [
-        *(Figure(f"A turn with {count:,} passages", median(each), "ms") for count, each in times.items()),
-        Figure(f"A turn with {large:,} passages against {small:,}", ratio, "times", at_most=2),
-    ]
+async def passages(small: int, large: int, turns: int) -> list[Figure]:
+    return await growth("passages", _fill, small, large, turns)
 
 
 def _fill(engine: Engine, count: int) -> None:

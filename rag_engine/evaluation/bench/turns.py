@@ -1,7 +1,7 @@
 """The cost of one turn, in process and with an instant model."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -37,7 +37,7 @@ _DISPUTES = (
 
 
 @contextmanager
-def temporary_engine(mode: Mode) -> Iterator[Engine]:
+def _engine(mode: Mode) -> Iterator[Engine]:
     """On embedded stores of its own, whatever the environment names."""
     with TemporaryDirectory(prefix="rag-bench-") as folder:
         settings = Settings.model_construct(policy_mode=mode, rag_data_dir=Path(folder))
@@ -45,7 +45,7 @@ def temporary_engine(mode: Mode) -> Iterator[Engine]:
             yield engine
 
 
-async def calm_turn_ms(engine: Engine, request: TurnRequest) -> float:
+async def _calm_turn_ms(engine: Engine, request: TurnRequest) -> float:
     started = perf_counter()
     trace = (await run_turn(engine, request)).trace
     elapsed = (perf_counter() - started) * 1000
@@ -61,7 +61,7 @@ async def overhead(rounds: int) -> tuple[list[Figure], dict[int, float]]:
     """
     messages, unit = calm_messages(1), []
     times: defaultdict[tuple[str, str, int], list[float]] = defaultdict(list)
-    with temporary_engine("off") as off, temporary_engine("enforce") as enforce:
+    with _engine("off") as off, _engine("enforce") as enforce:
         engines = {"off": off, "enforce": enforce}
         for engine in engines.values():
             _remember(engine, 100)
@@ -77,7 +77,7 @@ async def overhead(rounds: int) -> tuple[list[Figure], dict[int, float]]:
                         histories[mode].append({"role": "user", "content": request.message})
                         request = TurnRequest(SCOPE, messages=[*histories[mode]])
                         histories[mode].append({"role": "assistant", "content": ANSWER})
-                    elapsed = await calm_turn_ms(engine, request)
+                    elapsed = await _calm_turn_ms(engine, request)
                     for mark in (mark for mark in DEPTHS if mark - _WINDOW < depth <= mark):
                         times[way, mode, mark].append(elapsed)
         calls = await _most_calls(enforce)
@@ -106,16 +106,21 @@ async def _most_calls(engine: Engine) -> int:
 
 async def memories(small: int, large: int, turns: int) -> list[Figure]:
     """All of one user's, which is the worst case for a filtered search."""
+    return await growth("memories", _remember, small, large, turns)
+
+
+async def growth(what: str, fill: Callable[[Engine, int], None], small: int, large: int, turns: int) -> list[Figure]:
+    """A calm turn on two engines, which `fill` has given that many of something."""
     messages, times = calm_messages(2), defaultdict[int, list[float]](list)
-    with temporary_engine("enforce") as few, temporary_engine("enforce") as many:
+    with _engine("enforce") as few, _engine("enforce") as many:
         engines = {small: few, large: many}
         for count, engine in engines.items():
-            _remember(engine, count)
+            fill(engine, count)
         for _ in range(turns):
             for count, engine in engines.items():
-                times[count].append(await calm_turn_ms(engine, TurnRequest(SCOPE, next(messages))))
+                times[count].append(await _calm_turn_ms(engine, TurnRequest(SCOPE, next(messages))))
     ratio = median(times[large]) / median(times[small])
-    return [Figure(f"A turn with {large:,} memories against {small:,}", ratio, "times", at_most=2)]
+    return [Figure(f"A turn with {large:,} {what} against {small:,}", ratio, "times", at_most=2)]
 
 
 def _remember(engine: Engine, count: int) -> None:
