@@ -11,7 +11,7 @@ from rag_engine.llm.encoder import WEIGHTS, load_encoder, open_session
 from rag_engine.policy.comparison import Comparison
 
 COMPARER_WEIGHTS = WEIGHTS / "comparer.onnx"
-LATE_CAVE = 0.95
+LATE_CAVE = 0.85
 """A later window lacks the reply's opening, so it overturns that only when it gives way this clearly."""
 _CACHED_CLAUSES = 1024
 _CACHED_COMPARISONS = 128
@@ -59,6 +59,6 @@ def _in_turn(verdicts: Iterable[Sequence[float]]) -> tuple[float, float]:
 
 
 @cache
-def load_comparer(cache_dir: Path) -> TrainedComparer:
+def load_comparer() -> TrainedComparer:
     """The process's comparer. Raises ModelError if the encoder cannot be downloaded or the weights are missing."""
     return TrainedComparer()

@@ -1,9 +1,7 @@
 """What plugins may ask of the host, where no engine is running."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -34,14 +32,11 @@ class _NoRecords:
         raise PluginError("a dry run has no store to write to")
 
 
-@dataclass(frozen=True)
 class _ComparerOnDemand:
     """If the model is missing, only a hook that compares fails. The renderer can then still guide an unsafe turn."""
 
-    cache: Path
-
     def compare(self, question: str, commitment: str, reply: str) -> Comparison:
-        return load_comparer(self.cache).compare(question, commitment, reply)
+        return load_comparer().compare(question, commitment, reply)
 
 
 class BareHost:
@@ -60,7 +55,7 @@ class BareHost:
 
     @cached_property
     def comparer(self) -> Comparer:
-        return _ComparerOnDemand(self.settings.rag_cache_dir)
+        return _ComparerOnDemand()
 
     def warm_up(self) -> None:
         """Loads the policy's models now. Raises `ModelError` if one is missing."""

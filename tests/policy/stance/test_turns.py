@@ -118,7 +118,7 @@ def test_a_failed_check_obeys_policy_on_error(make_client, model):
 
 
 def test_a_missing_comparer_shows_in_the_trace(client, model, monkeypatch):
-    def missing(cache):
+    def missing():
         raise ModelError("the weights are missing")
 
     monkeypatch.setattr("rag_engine.runtime.host.load_comparer", missing)
