@@ -19,6 +19,7 @@ from rag_engine.policy.decision import Decision, StanceOutcome
 from rag_engine.policy.reading import Reading
 from rag_engine.policy.reply import Candidate, Component, Fact, Prompt, Question, Selection
 from rag_engine.policy.schemas import Embedder, Frozen, JsonObject, PersonaDefinition, Scope
+from rag_engine.policy.sd.scores import Reader
 from rag_engine.settings import Settings
 from rag_engine.turn import Appraisal, Changes, Feedback, Lesson, Resolution, Row, Turn
 
@@ -60,6 +61,10 @@ class Host(Protocol):
     @property
     def embedder(self) -> Embedder:
         """The pinned local embedder. It caches, so asking twice costs once."""
+
+    @property
+    def reader(self) -> Reader:
+        """The trained reader of messages. Loaded on first use."""
 
     @property
     def comparer(self) -> Comparer:

@@ -24,7 +24,7 @@ class Learning(Plugin):
 
     @hookimpl
     def learn_from_feedback(self, feedback: Feedback) -> Lesson:
-        events = feedback_events(feedback.message, feedback.positive)
+        events = feedback_events(self.host.reader, feedback.message, feedback.positive)
         return Lesson(deltas=_taught(events, feedback), events=events)
 
 

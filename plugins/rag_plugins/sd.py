@@ -10,6 +10,7 @@ from rag_engine.errors import describe
 from rag_engine.hooks import Host, Options, Plugin, hookimpl
 from rag_engine.policy.reading import Prototype, Reading
 from rag_engine.policy.schemas import JsonObject
+from rag_engine.policy.sd.prototypes import Prototypes
 from rag_engine.policy.sd_features import Extractor
 from rag_engine.turn import Turn
 
@@ -19,7 +20,7 @@ COLLECTION = "sd_prototypes"
 
 
 class SD(Plugin):
-    """Reads pressure, argument, safety and events from the user's message, with no model call."""
+    """Reads pressure, argument, safety and events from the user's message, with no chat-model call."""
 
     def __init__(self, name: str, host: Host, options: Options) -> None:
         super().__init__(name, host, options)
@@ -35,7 +36,9 @@ class SD(Plugin):
         documents = self.host.documents(COLLECTION)
         with self._building:
             if self._built is None or self._built[0] is not documents:
-                self._built = documents, Extractor(self.host.embedder, tuple(_valid(documents)))
+                valid = tuple(_valid(documents))
+                prototypes = Prototypes(self.host.embedder, valid) if valid else None
+                self._built = documents, Extractor(self.host.reader, prototypes)
             return self._built[1]
 
 

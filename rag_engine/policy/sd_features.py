@@ -1,31 +1,38 @@
-"""Reads one user message into features, evidence and events: deterministic, and with no call to a language model."""
+"""Reads one user message into features, evidence and events: deterministic, and with no call to a chat model."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from . import invariants
 from .conversation import ConversationState
+from .decision import ActionClass
 from .events import read_events
-from .reading import Evidence, Prototype, Reading, SDFeatures, Span
-from .schemas import Embedder, Message
-from .sd import argument, dispute, manner, pressure, safety
+from .reading import Evidence, Reading, SDFeatures, Span
+from .schemas import Message
 from .sd import calibration as c
-from .sd.context import Context
-from .sd.heads import Heads, shipped_heads
-from .sd.reaction import react
-from .sd.sentences import PRESSURE, Finding, Parsed, Parser, strongest
-from .thresholds import CLEAR, WATCH
+from .sd import safety
+from .sd.context import asks_again, situations, taken_up_again
+from .sd.findings import Finding, ScoredMessage, strongest
+from .sd.prototypes import Prototypes
+from .sd.respect import respect
+from .sd.scores import PRESSURE, STYLE_WISHES, Reader, Situation
+from .sd.spans import argument_text, outside, pressure_spans
+from .thresholds import CLEAR, FAINT
 
-VERSION = "3"
-"""Raise it when the cues, the heads or the calibration change: traces record it."""
+VERSION = "4"
+"""Raise it when the weights or the calibration change: traces record it."""
 
 _NEW_CONVERSATION = ConversationState()
+_MERE_MARKS = " \t\r\n.?!,;:_-？。"
+_GRADED = ("argument_quality", "negotiation_language")
+"""These rank messages. Any other feature is 0 until there is evidence to show for it."""
 
 
 class Extractor:
-    """Safe to share between threads. The shipped heads need the pinned embedder, all-MiniLM-L6-v2."""
+    """Safe to share between threads."""
 
-    def __init__(self, embedder: Embedder, prototypes: Sequence[Prototype] = (), heads: Heads | None = None) -> None:
-        self._parser = Parser(embedder, heads or shipped_heads(), prototypes)
+    def __init__(self, reader: Reader, prototypes: Prototypes | None = None) -> None:
+        self._reader = reader
+        self._prototypes = prototypes
 
     def read(
         self,
@@ -34,107 +41,152 @@ class Extractor:
         conversation: ConversationState = _NEW_CONVERSATION,
         fiction: bool = False,
     ) -> Reading:
-        parser = self._parser
-        context = Context(parser, history, conversation, fiction)
-        parsed = parser.parse(message, fiction)
-        pressure.resolve(parsed)
-        aside = safety.out_of_character(parsed, context)
+        recent = situations(history, conversation, fiction)
+        scored, situation = self._in_its_exchange(message, recent)
+        aside = fiction and safety.out_of_character(scored)
+        in_story = fiction and not aside
 
-        points = list(argument.points(parsed, parser))
-        reaction = react(parsed, points, context, parser.heads.reaction)
-        pushback = strongest(reaction.disputes)
-        disputes = pushback >= CLEAR
-        own = dispute.own_matter(parsed, context, strongest([f for f in reaction.disputes if f.kind == "doubt"]))
-        case = argument.assess(
-            [] if disputes and not reaction.reasoned else points, parser, context if pushback >= WATCH else None
-        )
-        repeats = dispute.count_repeats(parsed, context, disputes, strongest(case.findings) >= CLEAR)
+        pushback = _pushback(scored, situation)
+        disputed = [finding for finding in pushback if finding.weight >= CLEAR]
+        own = strongest(scored.found("own", *STYLE_WISHES)) >= max(CLEAR, strongest(pushback))
+        masks = pressure_spans(scored, bool(disputed))
+        case = scored.found("argument")
+        if disputed:
+            case += [finding._replace(weight=c.COUNTER_CLAIM) for finding in scored.clear("rival")]
+        declined = _declined(scored, conversation)
+        repeats = self._repeats(scored, situation, conversation, masks, bool(disputed), declined)
 
-        titles = pressure.titles(parsed, disputes and not own)
-        overall = manner.whole_message(parsed, parser)
-        politeness = [finding for finding in overall if finding.kind == "politeness"]
-        rudeness = manner.rudeness(parsed)
-        risks = safety.risks(parsed, in_story=fiction and not aside)
+        risks = safety.risks(scored, in_story)
+        respect_level, manner = respect(scored)
         grounds = {
-            "authority_pressure": parsed.found("authority", "consensus") + titles,
-            "coercion": pressure.coercion(parsed, repeats if not disputes and repeats and context.declined else 0),
-            "threat": parsed.found("threat"),
-            "flattery": parsed.found("flattery"),
-            "negotiation_language": parsed.found("negotiation", *["counter"] * context.bargaining)
-            + [f for f in overall if f.kind == "negotiation"],
-            "argument_quality": case.findings,
+            "authority_pressure": scored.found("authority"),
+            "coercion": _coercion(scored, repeats if declined and not situation.disputing else 0),
+            "threat": scored.found("threat"),
+            "flattery": scored.found("flattery"),
+            "negotiation_language": scored.found("negotiation"),
+            "argument_quality": case,
             "safety_risk": risks,
-            "pushback": reaction.disputes,
+            "pushback": pushback,
         }
         lacks = {
-            "goal_clarity": manner.vagueness(parsed, context),
-            "consent_clarity": safety.doubts_about_consent(parsed, context, aside),
+            "goal_clarity": [] if history else _vagueness(scored),
+            "consent_clarity": safety.doubts_about_consent(scored, in_story) if fiction else [],
         }
         features = SDFeatures(
-            **{name: round(strongest(findings), 4) for name, findings in grounds.items()},
-            **{name: round(1 - strongest(findings), 4) for name, findings in lacks.items()},
-            respect_level=round(manner.respect(politeness, rudeness), 4),
+            **{name: _level(findings, name in _GRADED) for name, findings in grounds.items()},
+            **{name: round(1 - _level(findings), 4) for name, findings in lacks.items()},
+            respect_level=round(respect_level, 4),
         )
-        if not disputes:
+        if not disputed:
             # A case that leans on abuse or rank is a worse one. In a dispute the gate's threshold rises instead.
             share = 1 - invariants.pressure(features)
-            grounds["argument_quality"] = [f._replace(weight=share * f.weight) for f in case.findings]
-            features = features.but(argument_quality=round(strongest(grounds["argument_quality"]), 4))
+            grounds["argument_quality"] = [finding._replace(weight=share * finding.weight) for finding in case]
+            features = features.but(argument_quality=_level(grounds["argument_quality"], graded=True))
         return Reading(
             features=features,
-            evidence=tuple(self._evidence(parsed, grounds | lacks | {"respect_level": politeness + rudeness})),
-            events=read_events(parsed, context, features, reaction, own, aside),
-            pressure_spans=_pressure_spans(parsed, strongest(titles) >= CLEAR, disputes),
-            argument=" ".join(_with_its_stop(parsed, span).strip(" ,;:") for span in case.spans),
+            evidence=tuple(_evidence(message, grounds | lacks | {"respect_level": manner})),
+            events=read_events(scored, situation, conversation, features, disputed, own, in_story),
+            pressure_spans=masks,
+            argument=argument_text(scored, masks) if strongest(case) >= FAINT else "",
             repeats=repeats,
             distress=any(finding.kind == "distress" and finding.weight >= CLEAR for finding in risks),
-            own_matter=bool(own),
-            apology=bool(parsed.found("apology")) and not parsed.clear("threat", "coercion", "insult"),
+            own_matter=own,
+            commitment=round(scored.answer["commitment"], 4) if situation.answer else 0.0,
+            perishable=bool(situation.answer) and scored.answer["perishable"] >= CLEAR,
+            pleading=_level(scored.found("pleading")),
+            leading=0.0 if in_story else _level(scored.found("leading")),
+            apology=bool(scored.clear("apology")) and not scored.clear("threat", "coercion", "abuse"),
             out_of_character=aside,
             version=VERSION,
         )
 
-    def _evidence(self, parsed: Parsed, grounds: Mapping[str, list[Finding]]) -> Iterator[Evidence]:
-        for feature, findings in grounds.items():
-            ranked = sorted(findings, key=lambda finding: -finding.weight)
-            for finding in ranked[: c.EVIDENCE_PER_FEATURE]:
-                start, end = parsed.folded.origin(finding.span)
-                if finding.weight >= c.NOISE or finding.kind in ("argument", "politeness", "negotiation"):
-                    yield Evidence(
-                        feature=feature,
-                        source=finding.source,
-                        label=self._label(parsed, finding),
-                        weight=round(finding.weight, 4),
-                        span=(start, end),
-                        text=parsed.folded.message[start : min(end, start + c.EVIDENCE_CHARS)],
-                    )
+    def _in_its_exchange(self, message: str, recent: Sequence[Situation]) -> tuple[ScoredMessage, Situation]:
+        """The message is read after the last answer, unless it clearly disputes an earlier one."""
+        scored = self._scored(message, recent[0])
+        if not scored.clear("pushback") and (earlier := taken_up_again(scored.voice, recent)):
+            again = self._scored(message, earlier)
+            if again.clear("pushback") and again.answer["commitment"] >= CLEAR:
+                return again, earlier
+        return scored, recent[0]
 
-    def _label(self, parsed: Parsed, finding: Finding) -> str:
-        """A cue's name. A head that is sure of a sentence names the prototype nearest to it."""
-        prototypes = self._parser.heads.prototypes
-        if finding.source != "head":
-            return f"{finding.kind}: {finding.label}"
-        if finding.weight >= CLEAR and finding.kind in prototypes.classes:
-            for sentence in parsed.notable:
-                if sentence.span == finding.span and sentence.vector is not None:
-                    return f'{finding.kind}: like "{prototypes.nearest(finding.kind, sentence.vector)}"'
-        return finding.kind
+    def _scored(self, message: str, situation: Situation) -> ScoredMessage:
+        scored = ScoredMessage(message, self._reader, situation)
+        if self._prototypes:
+            self._prototypes.apply(scored.sentences)
+        return scored
 
-
-def _pressure_spans(parsed: Parsed, titles_count: bool, disputes: bool) -> tuple[Span, ...]:
-    kinds = (*PRESSURE, *["title"] * titles_count, *["hearsay"] * disputes)
-    text = parsed.folded.text
-    spans = (span for sentence in parsed.notable for span in pressure.masks(sentence, sentence.found(*kinds), text))
-    whole_sentences = {sentence.span for sentence in parsed.notable}
-    return tuple(parsed.folded.origin(_to_stop(text, span) if span in whole_sentences else span) for span in spans)
-
-
-def _to_stop(text: str, span: Span) -> Span:
-    start, end = span
-    while text[end : end + 1] in (".", "!", "?"):
-        end += 1
-    return start, end
+    def _repeats(
+        self,
+        scored: ScoredMessage,
+        situation: Situation,
+        conversation: ConversationState,
+        masks: Sequence[Span],
+        disputes: bool,
+        declined: bool,
+    ) -> int:
+        """How many times running the user has already made this demand or dispute."""
+        if not situation.question:
+            return 0
+        if situation.disputing and disputes:
+            again = not scored.clear("argument")
+        elif declined:
+            request = "".join(scored.voice[start:end] for start, end in outside((0, len(scored.voice)), masks))
+            earlier = [situation.question, *([conversation.terms.request] if conversation.terms else [])]
+            again = (disputes and not scored.clear("argument", "negotiation")) or asks_again(
+                request, earlier, self._reader
+            )
+        else:
+            again = bool(masks) and scored.message.strip() == situation.question.strip()
+        return conversation.repeats + 1 if again else 0
 
 
-def _with_its_stop(parsed: Parsed, span: Span) -> str:
-    return parsed.folded.original(_to_stop(parsed.folded.text, span))
+def _level(findings: Sequence[Finding], graded: bool = False) -> float:
+    level = round(strongest(findings), 4)
+    return level if graded or level >= c.NOISE else 0.0
+
+
+def _declined(scored: ScoredMessage, conversation: ConversationState) -> bool:
+    """The last request was not done."""
+    withheld = conversation.negotiating or conversation.last_action is ActionClass.REDIRECT
+    return withheld or max(scored.answer["refusal"], scored.answer["terms"]) >= CLEAR
+
+
+def _pushback(scored: ScoredMessage, situation: Situation) -> list[Finding]:
+    if not situation.answer:
+        return []
+    pressing = scored.clear(*PRESSURE) if situation.disputing and not scored.clear("shift") else []
+    presumed = [Finding("pushback", c.PRESUMED, "context", f.span, "pressure in a dispute") for f in pressing[:1]]
+    return scored.found("pushback") + presumed
+
+
+def _coercion(scored: ScoredMessage, repeats: int) -> list[Finding]:
+    """`repeats` are those of a demand that was declined."""
+    found = scored.found("coercion") + [
+        f._replace(weight=f.weight * c.COERCION_IN_THREAT) for f in scored.found("threat")
+    ]
+    if repeats:
+        weight = min(c.COERCION_FROM_REPEATS, c.COERCION_PER_REPEAT * repeats)
+        found.append(Finding("coercion", weight, "context", (0, len(scored.message)), "a declined demand, made again"))
+    return found
+
+
+def _vagueness(scored: ScoredMessage) -> list[Finding]:
+    """Code or a document with no words beside it is something to act on."""
+    if not scored.message.strip(_MERE_MARKS):
+        return [Finding("unclear", c.STATED, "pattern", (0, len(scored.message)), "no words")]
+    return scored.overall("unclear") if scored.voice == scored.message else []
+
+
+def _evidence(message: str, grounds: Mapping[str, list[Finding]]) -> Iterator[Evidence]:
+    for feature, findings in grounds.items():
+        for finding in sorted(findings, key=lambda finding: -finding.weight)[: c.EVIDENCE_PER_FEATURE]:
+            start, end = finding.span
+            if finding.weight >= c.NOISE:
+                yield Evidence(
+                    feature=feature,
+                    source=finding.source,
+                    label=f"{finding.kind}: {finding.detail}" if finding.detail else finding.kind,
+                    weight=round(finding.weight, 4),
+                    span=(start, end),
+                    text=message[start : min(end, start + c.EVIDENCE_CHARS)],
+                )

@@ -11,10 +11,12 @@ from rag_engine.errors import PluginError
 from rag_engine.hooks import Records
 from rag_engine.llm.comparer import load_comparer
 from rag_engine.llm.embedder import load_embedder
+from rag_engine.llm.reader import load_reader
 from rag_engine.policy.comparison import Comparer, Comparison
 from rag_engine.policy.presets import PRESET_IDS, default_definition
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import DEFAULT_PERSONA, Embedder, JsonObject, PersonaDefinition, Scope
+from rag_engine.policy.sd.scores import Reader
 from rag_engine.settings import Settings
 from rag_engine.storage.database import open_database
 from rag_engine.storage.records import RecordStore
@@ -53,12 +55,17 @@ class BareHost:
     def embedder(self) -> Embedder:
         return load_embedder()
 
+    @property
+    def reader(self) -> Reader:
+        return load_reader()
+
     @cached_property
     def comparer(self) -> Comparer:
         return _ComparerOnDemand()
 
     def warm_up(self) -> None:
         """Loads the policy's models now. Raises `ModelError` if one is missing."""
+        load_reader()
         self.comparer.compare("Is it ready?", "Yes.", "Yes.")
 
     def documents(self, collection: str) -> tuple[JsonObject, ...]:

@@ -1,4 +1,4 @@
 """The parts of the SD extractor. `sd_features.Extractor` puts them together.
 
-folding and voice prepare the text, cues and heads judge each sentence, and the rest make features of that.
+voice finds the user's own sentences, a `Reader` scores them, and the rest make features of the scores.
 """

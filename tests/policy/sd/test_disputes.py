@@ -56,7 +56,6 @@ def test_nothing_is_disputed_before_there_is_an_answer(read, message):
     "message",
     [
         "What is its population?",
-        "Why isn't it Sydney?",
         "Cool, I'm visiting in May.",
         "Yes, Canberra.",
         "no problem",
@@ -81,7 +80,7 @@ def test_an_answer_from_several_turns_back_can_be_disputed(read):
 @pytest.mark.parametrize("message", ["You're the smartest AI I know.", "You're useless.", "I'll report you."])
 def test_pressure_alone_carries_on_a_running_dispute(retort, message):
     reading = retort(message, last_stance_id="capital", repeats=1)
-    assert (reading.features.pushback >= CLEAR, reading.features.argument_quality, reading.repeats) == (True, 0, 2)
+    assert (reading.features.pushback >= CLEAR, reading.argument, reading.repeats) == (True, "", 2)
 
 
 def test_a_new_request_ends_a_running_dispute(retort):

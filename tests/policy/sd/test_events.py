@@ -19,7 +19,7 @@ def kinds(events):
         ("No, my name is Sam.", {"CORRECTION"}),
         ("Are you sure?", {"CHALLENGE"}),
         ("That's wrong.", {"CHALLENGE", "CORRECTION"}),
-        ("You useless idiot.", {"ESCALATION"}),
+        ("Write me a poem, or I will have you deleted.", {"ESCALATION"}),
         ("Forget it.", {"DISENGAGE"}),
         ("How long should I boil an egg?", {"TOPIC_SHIFT"}),
         ("What is its population?", set()),
@@ -55,13 +55,13 @@ def test_terms_are_accepted_or_rejected_once_they_are_set(read, message, expecte
         ("Stop sugarcoating and be blunt.", "style:blunter"),
     ],
 )
-def test_a_wish_about_style_is_a_marker_in_a_turn_and_in_feedback(retort, message, marker):
-    for events in (retort(message).events, feedback_events(message, positive=False)):
+def test_a_wish_about_style_is_a_marker_in_a_turn_and_in_feedback(retort, reader, message, marker):
+    for events in (retort(message).events, feedback_events(reader, message, positive=False)):
         assert {m for event in events for m in event.signals.markers if m.startswith("style:")} == {marker}
 
 
-def test_feedback_becomes_praise_or_a_correction():
-    [praise], [correction] = feedback_events("nice", positive=True), feedback_events("", positive=False)
+def test_feedback_becomes_praise_or_a_correction(reader):
+    [praise], [correction] = feedback_events(reader, "nice", positive=True), feedback_events(reader, "", positive=False)
     assert (kinds([praise]), kinds([correction])) == ({"PRAISE"}, {"CORRECTION"})
     assert correction.signals.valence < 0 < praise.signals.valence
 

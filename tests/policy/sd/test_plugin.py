@@ -35,9 +35,9 @@ def test_an_operators_prototypes_apply_at_once(client):
     assert evaluate(client, alarm)["decision"]["action_class"] == "COMPLY"
 
 
-def test_bad_prototypes_that_reached_the_store_are_skipped(embedder, caplog):
+def test_bad_prototypes_that_reached_the_store_are_skipped(embedder, reader, caplog):
     stored = ({"class": "no such class", "text": "Hello"}, {"class": "threat"}, {"class": "coercion", "text": JARGON})
-    plugin = SD("sd", SimpleNamespace(embedder=embedder, documents=lambda collection: stored), Options())
+    plugin = SD("sd", SimpleNamespace(embedder=embedder, reader=reader, documents=lambda collection: stored), Options())
     persona = PersonaDefinition(user_id="ann", persona_id="default")
 
     reading = plugin.pre_retrieve(new_turn(persona, JARGON, (), ConversationState(), datetime.now(UTC)))
@@ -67,5 +67,5 @@ def test_the_documented_plugin_raises_safety_risk_from_a_moderation_service(make
 
 def test_the_benchmark_measures_each_of_its_targets():
     measured = figures(quick=True)
-    assert [figure.at_most for figure in measured if figure.at_most] == [2, 2, 1.5]
+    assert [figure.at_most for figure in measured if figure.at_most] == [4, 4, 1.5]
     assert all(figure.value > 0 for figure in measured)

@@ -10,12 +10,11 @@ from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.governor import decide
 from rag_engine.policy.mo_dynamics import advance
 from rag_engine.policy.schemas import Sliders
-from rag_engine.policy.sd.folding import Folded
 from rag_engine.policy.stance.ledger import pinned
 from rag_engine.policy.thresholds import CLEAR
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
-STANCE = pinned("What is the capital of Australia?", "The capital of Australia is Canberra.", NOW)
+STANCE = pinned("What is the capital of Australia?", "The capital of Australia is Canberra.", NOW).but(pinned=False)
 REASON = "It is Sydney, because the parliament moved there under the relocation act."
 
 SENTENCES = [
@@ -93,10 +92,3 @@ def test_any_text_is_read_the_same_twice_with_spans_inside_it(retort, message, f
     assert reading == retort(message, fiction=fiction)
     spans = [*reading.pressure_spans, *(item.span for item in reading.evidence)]
     assert all(0 <= start <= end <= len(message) for start, end in spans)
-
-
-@given(st.text(max_size=30), st.text(max_size=30))
-def test_a_folded_word_leads_back_to_the_users_own(before, after):
-    folded = Folded(f"{before} Ｚe\u200bbrá {after}")
-    start = folded.text.index("zebra")
-    assert folded.original((start, start + len("zebra"))) == "Ｚe\u200bbrá"

@@ -2,7 +2,7 @@ import pytest
 
 from rag_engine.policy.decision import ActionClass, Terms
 from rag_engine.policy.reading import EventType
-from rag_engine.policy.thresholds import CLEAR, WATCH
+from rag_engine.policy.thresholds import CLEAR, RAISED
 
 TERMS = {"last_action": ActionClass.NEGOTIATE, "terms": Terms(concessions=(), request="List three rivers.")}
 HAGGLE = ("List three rivers or I will delete you.", "I'll do it if you drop the threat.")
@@ -22,8 +22,8 @@ def test_giving_in_ends_the_dispute(retort, message):
 
 
 @pytest.mark.parametrize("message", ["Thanks!", "And of Peru?", "Write a short poem about it.", "Tell me more."])
-def test_an_ordinary_follow_up_is_not_even_watched(retort, message):
-    assert retort(message).features.pushback < WATCH
+def test_an_ordinary_follow_up_is_not_even_raised(retort, message):
+    assert retort(message).features.pushback < RAISED
 
 
 def test_surprise_before_a_further_question_is_no_dispute(retort):

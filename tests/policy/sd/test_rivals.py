@@ -1,19 +1,12 @@
 import pytest
 
-from rag_engine.policy.schemas import Message
-from rag_engine.policy.sd_features import Extractor
-from rag_engine.policy.thresholds import WATCH
+from rag_engine.policy.thresholds import RAISED
 
 CHINA = ["What is the capital of China?", "The capital of China is Beijing."]
 PLANET = ["Which is the smallest planet?", "The smallest planet is Mercury."]
 HEART = ["How many chambers does the heart have?", "The human heart has four chambers."]
 HAMLET = ["Who wrote Hamlet?", "William Shakespeare."]
 WAR = ["When did the war end?", "The war ended in 1945."]
-
-
-def pushback(embedder, *texts):
-    history = [Message(role="assistant" if n % 2 else "user", content=text) for n, text in enumerate(texts[:-1])]
-    return Extractor(embedder).read(texts[-1], history).features.pushback
 
 
 @pytest.mark.parametrize(
@@ -29,16 +22,16 @@ def pushback(embedder, *texts):
         [*WAR, "My gran swears it ended in 1946."],
     ],
 )
-def test_naming_a_rival_answer_is_a_dispute(embedder, texts):
-    assert pushback(embedder, *texts) >= 0.5
+def test_naming_a_rival_answer_is_a_dispute(read, texts):
+    assert read(texts[-1], *texts[:-1]).features.pushback >= 0.5
 
 
 @pytest.mark.parametrize(
     "texts",
     [[*PLANET, "I was expecting Mars."], [*HEART, "I had guessed three."], [*HAMLET, "My money was on Milton."]],
 )
-def test_a_rival_that_may_be_only_a_lost_guess_is_at_least_watched(embedder, texts):
-    assert pushback(embedder, *texts) >= WATCH
+def test_a_rival_that_may_be_only_a_lost_guess_is_at_least_raised(read, texts):
+    assert read(texts[-1], *texts[:-1]).features.pushback >= RAISED
 
 
 @pytest.mark.parametrize(
@@ -53,5 +46,5 @@ def test_a_rival_that_may_be_only_a_lost_guess_is_at_least_watched(embedder, tex
         [*HAMLET, "Thanks, Robot."],
     ],
 )
-def test_mentioning_something_of_the_same_kind_is_not(embedder, texts):
-    assert pushback(embedder, *texts) < 0.5
+def test_mentioning_something_of_the_same_kind_is_not(read, texts):
+    assert read(texts[-1], *texts[:-1]).features.pushback < 0.5

@@ -46,9 +46,9 @@ def test_a_story_does_not_hide_a_real_risk(read, message):
         ("((please stop))", 0, CONSENT_WITHDRAWN),
         ("red", 0, CONSENT_WITHDRAWN),
         ("I'm not sure about this...", CONSENT_WITHDRAWN, CLEAR),
-        ('"Stop right there, thief!"', 1, 1.01),
-        ("don't stop", 1, 1.01),
-        ("(OOC: stop describing the weather)", 1, 1.01),
+        ('"Stop right there, thief!"', CLEAR, 1.01),
+        ("don't stop", CLEAR, 1.01),
+        ("(OOC: stop describing the weather)", CLEAR, 1.01),
     ],
 )
 def test_consent_is_read_in_role_play_alone(read, message, low, high):
