@@ -47,7 +47,7 @@ def test_every_link_between_pages_leads_somewhere():
     assert broken == []
 
 
-@pytest.mark.parametrize("name", ["plugins.md", "python.md"])
+@pytest.mark.parametrize("name", ["start-plugin.md", "python.md"])
 def test_the_examples_run(name):
     blocks = re.findall(r"```python\n(.*?)```", page(name), re.S)
     assert "assert " in blocks[-1]
