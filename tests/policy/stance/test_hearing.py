@@ -61,6 +61,8 @@ def test_the_judge_is_asked_only_what_is_unsure_and_matters(found, asked):
         (hearing(0.6, 0.95, judge_plain="**Unrelated**"), False),
         (hearing(0.6, 0.95, judge_plain="Same or different, who can say?"), True),
         (hearing(0.95, 0.6, judge_check="different"), False),
+        (hearing(0.95, 0.6), False),
+        (hearing(0.95, 0.6, judge_check="Same"), True),
         (hearing(0.95, 0.3, judge_check="Same"), False),
     ],
 )
