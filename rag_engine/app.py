@@ -13,12 +13,13 @@ from fastapi import FastAPI
 from rag_engine.api import (
     cards,
     character_cards,
+    chat_completions,
     console,
     corpus,
     corpus_files,
-    gateway,
     health,
     memory,
+    models,
     personas,
     policy,
     query,
@@ -42,7 +43,7 @@ logger = logging.getLogger(__name__)
 MAINTENANCE_SECONDS = 3600
 
 _ROUTES = (
-    *(health, query, gateway, policy, traces, reports),
+    *(health, query, chat_completions, models, policy, traces, reports),
     *(character_cards, personas, threads, memory, corpus, corpus_files, cards, users, console),
 )
 

@@ -1,6 +1,7 @@
 """The one exception tree. Each message names its cause and is safe to show to the caller."""
 
 from pathlib import Path
+from typing import Self
 
 from pydantic import ValidationError
 
@@ -8,6 +9,14 @@ from pydantic import ValidationError
 class RagEngineError(Exception):
     status = 500
     code = "internal_error"
+    param: str | None = None
+    """The request's field that is at fault."""
+    retry_after: float | None = None
+    """The seconds after which another try may succeed."""
+
+    def about(self, param: str | None) -> Self:
+        self.param = param
+        return self
 
 
 class SettingsError(RagEngineError):
@@ -62,6 +71,8 @@ class ModelError(RagEngineError):
     def __init__(self, message: str, upstream_status: int | None = None) -> None:
         super().__init__(message)
         self.upstream_status = upstream_status
+        self.upstream_code: str | None = None
+        self.upstream_type: str | None = None
 
 
 class StoreUnavailable(RagEngineError):

@@ -1,6 +1,8 @@
 """The stated limits on input, set above real use."""
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
+MAX_GATEWAY_BODY_BYTES = 50 * 1024 * 1024
+"""With pictures and files in base64. The rest of the body stays within MAX_BODY_BYTES."""
 MAX_UPLOAD_BYTES = 16 * 1024 * 1024
 MAX_MESSAGE_CHARS = 256_000
 MAX_HISTORY_MESSAGES = 2_000

@@ -142,6 +142,10 @@ def _choose(run: TurnRun, turn: Turn, read: list[Read]) -> tuple[Selection, str 
         best = _best(candidates)
         if run.calls.structured or not (candidates[best].vetoed and len(candidates) > 1):
             return Selection(index=best), None
+    # Nor is a refusal, audio or an empty reply, unless the turn is about harm and it was vetoed.
+    unsafe = turn.decision.action_class is ActionClass.REDIRECT and candidates[_best(candidates)].vetoed
+    if read[_best(candidates)][0].reply in run.calls.verbatim and not unsafe:
+        return Selection(index=_best(candidates)), None
     selection = select(run.hooks, turn, candidates)
     if selection.index is None:
         return selection, run.hooks.finalize(turn.but(reply=Candidate(text="", label=FALLBACK)), selection.fallback)
@@ -154,6 +158,7 @@ def _choose(run: TurnRun, turn: Turn, read: list[Read]) -> tuple[Selection, str 
 
 async def _conclude(run: TurnRun, turn: Turn, read: list[Read], selection: Selection, reply: Completion) -> TurnResult:
     await run.calls.stop()
+    run.calls.explain_if_empty(reply)
     return await run_sync(_record, run, turn, read, selection, reply)
 
 

@@ -58,7 +58,7 @@ class Settings(BaseSettings):
     local_max_tokens: int = Field(default=256, gt=0)
     model_timeout: float = Field(default=120, gt=0)
     model_retries: int = Field(default=2, ge=0, le=10)
-    model_max_tokens_field: Annotated[Literal["max_tokens", "max_completion_tokens"], Folded] = "max_tokens"
+    model_max_tokens_field: Annotated[Literal["max_tokens", "max_completion_tokens"], Folded] | None = None
     embed_model: str = "local"
 
     rag_data_dir: Path = Path("rag-data")

@@ -1,28 +1,21 @@
-"""OpenAI's protocol, so that an existing client is governed once its base URL points here."""
+"""What the protocols under /v1 share. Each translates its request to a chat completion, and has a `Writer`."""
 
-import base64
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Protocol
 
 from anyio.to_thread import run_sync
-from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi import Depends, Header, Request, Response
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from rag_engine.api.chores import is_chore, pastes_a_chat
-from rag_engine.api.deps import EngineDep, Id, TraceId
-from rag_engine.api.key_scopes import CHAT
+from rag_engine.api.deps import Id
 from rag_engine.api.naming import as_utf8
-from rag_engine.api.openai_shapes import Envelope
-from rag_engine.api.problems import body_of, status_of
-from rag_engine.api.streaming import KEEP_ALIVE, Relay, event, while_connected
+from rag_engine.api.streaming import KEEP_ALIVE, Relay, while_connected
 from rag_engine.dry_run import dry_run
-from rag_engine.errors import BadInput, ModelError, RagEngineError
-from rag_engine.limits import MAX_HISTORY_MESSAGES
-from rag_engine.llm.backend import EmbeddingServer, list_models
-from rag_engine.llm.chat import Completion, Json
-from rag_engine.llm.embedder import load_embedder
+from rag_engine.errors import RagEngineError
+from rag_engine.llm.chat import Chunk, Completion, Json
 from rag_engine.memory.sources import sources_of
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.presets import PRESET_IDS
@@ -35,36 +28,9 @@ from rag_engine.runtime.request import Sink, TurnRequest
 from rag_engine.storage.scoping import checked_id
 from rag_engine.trace import Trace
 
-MAX_EMBEDDING_INPUTS = 2048
 
-router = APIRouter(prefix="/v1", tags=["openai"])
-
-
-class _Open(BaseModel):
+class OpenBody(BaseModel):
     model_config = ConfigDict(extra="allow")
-
-
-class ChatMessage(_Open):
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[Json] | None = None
-    tool_calls: list[Json] | None = None
-
-
-class ChatBody(_Open):
-    """Only what we read is checked. Every other field goes upstream as it came."""
-
-    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_HISTORY_MESSAGES)
-    model: str | None = None
-    user: str | None = None
-    remember: bool | None = Field(default=None, strict=True, description="Write the turn to the user's memory")
-    stream: bool | None = Field(default=None, strict=True)
-    stream_options: Json | None = None
-
-
-class EmbeddingsBody(_Open):
-    input: str | Annotated[list[Any], Field(min_length=1, max_length=MAX_EMBEDDING_INPUTS)]
-    model: str | None = None
-    encoding_format: Literal["float", "base64"] | None = None
 
 
 @dataclass(frozen=True)
@@ -97,30 +63,67 @@ CallerDep = Annotated[Caller, Depends(_caller)]
 Answer = tuple[Completion, Trace | None]
 
 
-@router.post("/chat/completions", openapi_extra=CHAT)
-async def chat(body: ChatBody, http: Request, engine: EngineDep, caller: CallerDep, trace_id: TraceId) -> Response:
-    request, governed = await run_sync(_turn_request, engine, await http.json(), caller, trace_id)
+class Writer(Protocol):
+    """Puts one reply in a protocol's shape: whole, or as the events of a stream."""
 
-    async def answer(sink: Sink | None = None) -> Answer:
-        if not governed:
+    async def whole(self, reply: Completion, trace: Trace | None) -> Json: ...
+
+    def opening(self) -> bytes: ...
+
+    def piece(self, chunk: Chunk) -> bytes: ...
+
+    async def ending(self, reply: Completion, trace: Trace | None, our_fields: Json) -> bytes:
+        """Only this may say that the reply is complete, since a client may leave as soon as it has seen that."""
+
+    def failure(self, error: RagEngineError) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class GatewayTurn:
+    http: Request
+    engine: Engine
+    request: TurnRequest
+    scope: Scope
+    """The caller's. A chore's request has no user."""
+    governed: bool = True
+    is_chore: bool = False
+
+    @classmethod
+    async def of(cls, http: Request, caller: Caller, body: Json) -> "GatewayTurn":
+        """`body` is a request for a chat completion."""
+        return await run_sync(_gateway_turn, http, caller, body)
+
+    async def respond(self, writer: Writer, streamed: bool) -> Response:
+        if streamed:
+            relay = Relay(self._answer)
+            await relay.start(self.http)
+            _, trace = relay.result_so_far() or (None, None)
+            return relay.response(self._events(relay, writer), _headers(self.request, trace))
+        reply, trace = await while_connected(self.http, self._answer())
+        body = {**await writer.whole(reply, trace), **_our_fields(self.engine, trace)}
+        return JSONResponse(body, headers=_headers(self.request, trace))
+
+    async def _answer(self, sink: Sink | None = None) -> Answer:
+        engine, request = self.engine, self.request
+        if not self.governed:
             reply = await pass_through(engine.model, request.messages or [], request.params, request.stopwatch, sink)
             return reply, None
         result = await run_turn(engine, request, sink)
         return result.completion, result.trace
 
-    envelope = Envelope(f"chatcmpl-{trace_id}", body.model or engine.model.name)
-    if body.stream:
-        relay = Relay(answer)
-        await relay.start(http)
-        with_usage = bool((body.stream_options or {}).get("include_usage"))
-        _, trace = relay.result_so_far() or (None, None)
-        return relay.response(_events(engine, relay, envelope, with_usage), _headers(request, trace))
-    reply, trace = await while_connected(http, answer())
-    return JSONResponse({**envelope.whole(reply), **_our_fields(engine, trace)}, headers=_headers(request, trace))
+    async def _events(self, relay: Relay[Answer], writer: Writer) -> AsyncIterator[bytes]:
+        yield writer.opening()
+        async for chunk in relay.chunks():
+            yield KEEP_ALIVE if chunk is None else writer.piece(chunk)
+        try:
+            reply, trace = relay.result()
+            yield await writer.ending(reply, trace, _our_fields(self.engine, trace))
+        except RagEngineError as error:
+            yield writer.failure(error)
 
 
-def _turn_request(engine: Engine, body: Json, caller: Caller, trace_id: str) -> tuple[TurnRequest, bool]:
-    """The request, and whether it is a turn at all."""
+def _gateway_turn(http: Request, caller: Caller, body: Json) -> GatewayTurn:
+    engine: Engine = http.app.state.engine
     params = {name: value for name, value in body.items() if name not in ("messages", "stream", "remember", "user_id")}
     user, persona = caller.user_id, caller.persona_id
     if _names_a_persona(engine, user, model := body.get("model") or ""):
@@ -137,18 +140,20 @@ def _turn_request(engine: Engine, body: Json, caller: Caller, trace_id: str) -> 
         fiction=caller.fiction,
         idempotency_key=caller.idempotency_key if user else None,
         log=bool(user and (caller.remember or body.get("remember"))),
-        trace_id=trace_id,
+        trace_id=http.state.trace_id,
     )
+    turn = GatewayTurn(http, engine, request, request.scope)
     if caller.passthrough or all(message["role"] != "user" for message in body["messages"]):
-        return request, False
+        return replace(turn, governed=False)
     dialogue = Dialogue.of(body["messages"])
     if is_chore(dialogue):
         # It must move no state. But anybody can type such words, so they must not be a way around the Governor.
         nobody = request.scope.but(user_id="")
         request = replace(request, scope=nobody, thread_id="", anonymous=True, idempotency_key=None, log=False)
         # Nor a way around the persona's collections, which nobody's persona of that id does not have.
-        return replace(request, top_k=0), _needs_governing(engine, nobody, dialogue.message)
-    return request, True
+        governed = _needs_governing(engine, nobody, dialogue.message)
+        return replace(turn, request=replace(request, top_k=0), governed=governed, is_chore=True)
+    return turn
 
 
 def _names_a_persona(engine: Engine, user: str, model: str) -> bool:
@@ -183,54 +188,3 @@ def _our_fields(engine: Engine, trace: Trace | None) -> Json:
     flag = {"policy_degraded": True} if trace.degraded else {}
     sources = {"sources": found} if (found := sources_of(trace.facts)) else {}
     return {**flag, **sources, **({"policy_debug": trace.debug()} if engine.settings.policy_debug else {})}
-
-
-async def _events(engine: Engine, relay: Relay[Answer], envelope: Envelope, with_usage: bool) -> AsyncIterator[str]:
-    # The chunk that says "finished" waits for the commit, since a client may leave as soon as it has seen it.
-    held: list[Json] = []
-    async for chunk in relay.chunks():
-        if chunk is None:
-            yield KEEP_ALIVE
-        elif piece := envelope.piece(chunk):
-            if held or chunk.finish_reason:
-                held.append(piece)
-            else:
-                yield event(piece)
-    try:
-        reply, trace = relay.result()
-    except RagEngineError as error:
-        yield event(body_of(router.prefix + "/", status_of(router.prefix + "/", error), error.code, str(error)))
-        return
-    *closing, last = held + envelope.ending(reply, with_usage)
-    yield "".join(map(event, [*closing, {**last, **_our_fields(engine, trace)}])) + "data: [DONE]\n\n"
-
-
-@router.get("/models", openapi_extra=CHAT)
-async def models(engine: EngineDep, caller: CallerDep) -> Json:
-    """The caller's personas, and then the upstream server's models if it answers."""
-    definitions = await run_sync(engine.personas.definitions, caller.user_id)
-    entry = {"object": "model", "created": 0, "owned_by": "rag-engine"}
-    try:
-        upstream = await list_models(engine.model)
-    except ModelError:
-        upstream = []
-    listed = [{"id": each.persona_id} for each in definitions] + upstream
-    return {"object": "list", "data": [{**entry, **each} for each in listed]}
-
-
-@router.post("/embeddings", openapi_extra=CHAT)
-async def embeddings(body: EmbeddingsBody, http: Request, engine: EngineDep) -> Response:
-    """From the upstream server, or from the local embedder if there is none or the model is `local`."""
-    if isinstance(engine.model, EmbeddingServer) and body.model != "local":
-        return JSONResponse(await engine.model.embeddings(await http.json()))
-    texts = [body.input] if isinstance(body.input, str) else body.input
-    if not all(isinstance(text, str) for text in texts):
-        raise BadInput("input: the local embedder takes text, not token ids")
-    embedder = load_embedder()
-    rows = await run_sync(embedder.embed, texts)
-    packed = body.encoding_format == "base64"
-    vectors = [base64.b64encode(row.astype("<f4").tobytes()).decode() if packed else row.tolist() for row in rows]
-    data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(vectors)]
-    tokens = await run_sync(embedder.count_tokens, texts)
-    usage = {"prompt_tokens": tokens, "total_tokens": tokens}
-    return JSONResponse({"object": "list", "data": data, "model": embedder.name, "usage": usage})

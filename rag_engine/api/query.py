@@ -83,7 +83,7 @@ async def query(
     return relay.response(_events(relay), {"X-Trace-Id": (relay.result_so_far() or {}).get("trace_id", trace_id)})
 
 
-async def _events(relay: Relay[Json]) -> AsyncIterator[str]:
+async def _events(relay: Relay[Json]) -> AsyncIterator[bytes]:
     async for chunk in relay.chunks():
         yield event({"text": chunk.text}, "delta") if chunk and chunk.text else KEEP_ALIVE
     try:

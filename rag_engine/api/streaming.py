@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from fastapi import Request
 from fastapi.responses import StreamingResponse
+from fastapi.sse import format_sse_event
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
@@ -14,13 +15,13 @@ from rag_engine.llm.chat import Chunk
 from rag_engine.runtime.request import Sink
 
 KEEP_ALIVE_SECONDS = 5.0
-KEEP_ALIVE = ": keep-alive\n\n"
+KEEP_ALIVE = format_sse_event(comment="keep-alive")
 
 T = TypeVar("T")
 
 
-def event(data: object, name: str | None = None) -> str:
-    return (f"event: {name}\n" if name else "") + f"data: {json.dumps(data, separators=(',', ':'))}\n\n"
+def event(data: object, name: str | None = None) -> bytes:
+    return format_sse_event(data_str=json.dumps(data, separators=(",", ":")), event=name)
 
 
 async def while_connected(request: Request, work: Awaitable[T]) -> T:
@@ -84,7 +85,7 @@ class Relay(Generic[T]):
         """A reply that is sent in one piece is complete before its headers go out."""
         return self._task.result() if self._task.done() and not self._task.exception() else None
 
-    def response(self, events: AsyncIterator[str], headers: Mapping[str, str] | None = None) -> StreamingResponse:
+    def response(self, events: AsyncIterator[bytes], headers: Mapping[str, str] | None = None) -> StreamingResponse:
         return _EventStream(events, headers or {}, self._task)
 
     async def _put(self, chunk: Chunk) -> None:
@@ -97,7 +98,7 @@ class Relay(Generic[T]):
 
 
 class _EventStream(StreamingResponse):
-    def __init__(self, events: AsyncIterator[str], headers: Mapping[str, str], task: asyncio.Task[Any]) -> None:
+    def __init__(self, events: AsyncIterator[bytes], headers: Mapping[str, str], task: asyncio.Task[Any]) -> None:
         unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         super().__init__(events, headers={**unbuffered, **headers}, media_type="text/event-stream")
         self._task = task

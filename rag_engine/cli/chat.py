@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 from uuid import uuid4
 
-import httpx
+import httpx2
 import typer
 from rich.console import Console
 from rich.text import Text
@@ -33,7 +33,7 @@ def chat(
             try:
                 answer = _stream(client, console, {**scope, "message": message, "stream": True, "log": True})
                 # A chat key cannot read traces.
-                if (trace := client.get(f"/traces/{answer['trace_id']}")).status_code != httpx.codes.FORBIDDEN:
+                if (trace := client.get(f"/traces/{answer['trace_id']}")).status_code != httpx2.codes.FORBIDDEN:
                     _explain(console, checked(trace).json())
             except RagEngineError as error:
                 failed = True
@@ -56,20 +56,17 @@ def _messages(console: Console) -> Iterator[str]:
             yield message
 
 
-def _stream(client: httpx.Client, console: Console, body: dict[str, Any]) -> Any:
+def _stream(client: httpx2.Client, console: Console, body: dict[str, Any]) -> Any:
     with client.stream("POST", "/rag/query", json=body) as response:
-        name = ""
-        for line in checked(response).iter_lines():
-            field, _, value = line.partition(": ")
-            if field == "event":
-                name = value
-            elif field == "data" and name == "delta":
-                console.print(plain(json.loads(value)["text"]), end="")
-            elif field == "data":
-                console.print()
-                if name == "error":
-                    raise RagEngineError(json.loads(value)["detail"])
-                return json.loads(value)
+        for event in httpx2.EventSource(checked(response), max_event_size=None):
+            data = json.loads(event.data)
+            if event.event == "delta":
+                console.print(plain(data["text"]), end="")
+                continue
+            console.print()
+            if event.event == "error":
+                raise RagEngineError(data["detail"])
+            return data
     raise RagEngineError("the server stopped in the middle of its reply")
 
 

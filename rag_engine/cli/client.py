@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-import httpx
+import httpx2
 
 from rag_engine.api.address import Address
 from rag_engine.errors import RagEngineError
@@ -11,7 +11,7 @@ from rag_engine.settings import Settings, load_settings
 
 
 @contextmanager
-def connect() -> Iterator[httpx.Client]:
+def connect() -> Iterator[httpx2.Client]:
     settings = load_settings()
     with ExitStack() as stack:
         key = _key(settings, stack)
@@ -23,11 +23,11 @@ def connect() -> Iterator[httpx.Client]:
 
             url = stack.enter_context(serving(create_app(settings)))
         # A local model may take minutes, and a proxy from the environment has no business with a local server.
-        timeout = httpx.Timeout(None, connect=10)
-        client = httpx.Client(base_url=url, headers=headers, timeout=timeout, trust_env=bool(settings.rag_url))
+        timeout = httpx2.Timeout(None, connect=10)
+        client = httpx2.Client(base_url=url, headers=headers, timeout=timeout, trust_env=bool(settings.rag_url))
         try:
             yield stack.enter_context(client)
-        except httpx.TransportError as error:
+        except httpx2.TransportError as error:
             raise RagEngineError(settings.redact(f"the server at {url} did not answer: {error}")) from error
 
 
@@ -42,7 +42,7 @@ def _key(settings: Settings, stack: ExitStack) -> str | None:
     return stack.enter_context(keys.for_command()) if keys.exist() else None
 
 
-def checked(response: httpx.Response) -> httpx.Response:
+def checked(response: httpx2.Response) -> httpx2.Response:
     """The response, unless it is an error: then the server's own words are raised."""
     if response.is_error:
         response.read()

@@ -11,7 +11,7 @@ import typer
 from rag_engine.errors import BadInput, FileError, RagEngineError
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
     from rag_engine.memory.documents.folder import Changes, LocalFile
 
@@ -65,7 +65,7 @@ def ingest(
         raise typer.Exit(1)
 
 
-def _send(client: "httpx.Client", route: str, changes: "Changes") -> tuple[Counter[str], dict[str, None]]:
+def _send(client: "httpx2.Client", route: str, changes: "Changes") -> tuple[Counter[str], dict[str, None]]:
     """A file that the server cannot read joins the skipped ones."""
     from rich.console import Console
     from rich.progress import Progress, TextColumn
@@ -96,7 +96,7 @@ def _send(client: "httpx.Client", route: str, changes: "Changes") -> tuple[Count
     return counts, warnings
 
 
-def _upload(client: "httpx.Client", route: str, file: "LocalFile", advance: Callable[[float], None]) -> dict[str, Any]:
+def _upload(client: "httpx2.Client", route: str, file: "LocalFile", advance: Callable[[float], None]) -> dict[str, Any]:
     from rag_engine.cli.client import checked
     from rag_engine.memory.documents.folder import as_sent
 

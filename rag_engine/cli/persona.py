@@ -13,7 +13,7 @@ from rag_engine.limits import MAX_UPLOAD_BYTES
 from rag_engine.textfiles import read_text
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 app = typer.Typer(name="persona", help="List, shape, import and export personas.", no_args_is_help=True)
 
@@ -144,7 +144,7 @@ def _given(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _call(method: str, *ids: str, **options: Any) -> "httpx.Response":
+def _call(method: str, *ids: str, **options: Any) -> "httpx2.Response":
     from rag_engine.cli.client import checked, connect
 
     if any("/" in each or not each.strip(". ") for each in ids):

@@ -1,12 +1,14 @@
 """What the host needs of a chat model, in the shape of OpenAI's protocol."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from rag_engine.llm.reasoning import split_reasoning
 
 Json = dict[str, Any]
+TextField = Literal["content", "refusal", "audio"]
+"""Where a message has its words. Audio has them in its transcript."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Completion:
     model: str = ""
     raw: Json | None = None
     """The server's whole answer, when there was one."""
+    text_field: TextField = "content"
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,11 @@ class Chunk:
     usage: Json | None = None
     model: str = ""
     raw: Json | None = None
+    text_field: TextField = "content"
 
 
 class ChatModel(Protocol):
-    """Both ways of asking raise `ModelError`, and nothing else, when there is no usable reply."""
+    """Both ways of asking raise `ModelError`, and nothing else, when there is no reply. An empty one is a reply."""
 
     @property
     def name(self) -> str: ...
@@ -63,8 +67,15 @@ def text_of(message: Json) -> str:
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
+def choices_of(answer: Json | None) -> list[Json]:
+    listed = (answer or {}).get("choices")
+    return [choice for choice in listed if isinstance(choice, dict)] if isinstance(listed, list) else []
+
+
 def as_chunk(completion: Completion) -> Chunk:
     """A whole reply as the one piece of a stream."""
+    message = next((choice.get("message") for choice in choices_of(completion.raw)), None) or {}
+    others = {name: message[name] for name in ("audio", "annotations", "function_call") if message.get(name)}
     return Chunk(
         text=completion.text,
         reasoning=completion.reasoning,
@@ -72,6 +83,8 @@ def as_chunk(completion: Completion) -> Chunk:
         finish_reason=completion.finish_reason,
         usage=completion.usage,
         model=completion.model,
+        raw={"choices": [{"delta": others}]} if others else None,
+        text_field=completion.text_field,
     )
 
 
@@ -89,7 +102,20 @@ def collect(chunks: Iterable[Chunk]) -> Completion:
         finish_reason=finish_reason or ("tool_calls" if calls else "stop"),
         usage=next((piece.usage for piece in reversed(pieces) if piece.usage), None),
         model=next((piece.model for piece in pieces if piece.model), ""),
+        text_field=next((piece.text_field for piece in pieces if piece.text), "content"),
     )
+
+
+def added_usage(usages: Sequence[Json]) -> Json:
+    """Counts are added up, also within details. Anything else is the first call's."""
+    total: Json = {}
+    for name in dict.fromkeys(name for usage in usages for name in usage):
+        first, *_ = values = [usage[name] for usage in usages if usage.get(name) is not None] or [None]
+        if all(isinstance(value, dict) for value in values):
+            total[name] = added_usage(values)
+        else:
+            total[name] = sum(values) if all(type(value) in (int, float) for value in values) else first
+    return total
 
 
 def _join_calls(fragments: Iterable[Json]) -> tuple[Json, ...]:

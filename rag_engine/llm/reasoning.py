@@ -1,6 +1,8 @@
 """Separates a model's reasoning from its reply, in a whole text or as it streams."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 _TAGS = ("think", "thinking", "reasoning")
 _OPENINGS = tuple(f"<{tag}>" for tag in _TAGS)
@@ -10,6 +12,8 @@ _OPENING = re.compile("|".join(_OPENINGS), re.IGNORECASE)
 _ENDED = re.compile(r"[.!?\n] *$")
 _GOES_ON = re.compile(r"[.,;:)。，、]| [a-z]+ ")
 _QUOTES = ("`", '"', "'", "“")
+_TAG_MENTION = re.compile(f"/ ?(?:{'|'.join(_TAGS)})", re.IGNORECASE)
+REPLIES_THAT_SHOW_A_HABIT = 3
 
 
 def split_reasoning(text: str) -> tuple[str, str]:
@@ -34,6 +38,25 @@ def lone_closing_tag(text: str) -> re.Match[str] | None:
     led_up_to = before.rstrip().endswith(":") or (before.endswith((" ", "(", "*")) and not _ENDED.search(before))
     in_prose = led_up_to or bool(_GOES_ON.match(after))
     return None if quoted or in_prose or before.count("```") % 2 or _OPENING.search(before) else closing
+
+
+class UntaggedReasoners:
+    """The models whose reasoning has no opening tag.
+
+    Such a model's streams are held back for everybody, so a reply that a user could have dictated proves nothing.
+    """
+
+    def __init__(self) -> None:
+        self._in_a_row: Counter[str] = Counter()
+
+    def __contains__(self, model: str) -> bool:
+        return self._in_a_row[model] >= REPLIES_THAT_SHOW_A_HABIT
+
+    def observe(self, model: str, prompt: Iterable[str], written: str) -> None:
+        if not lone_closing_tag(written):
+            del self._in_a_row[model]
+        elif not any(map(_TAG_MENTION.search, prompt)):
+            self._in_a_row[model] += 1
 
 
 class ReasoningSplitter:

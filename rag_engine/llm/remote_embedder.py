@@ -3,12 +3,14 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import openai
+from semantic_text_splitter import TextSplitter
 
 from rag_engine.errors import BadInput, SettingsError, StoreUnavailable
+from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.llm.breaker import Breaker
 from rag_engine.policy.schemas import Vectors
 from rag_engine.settings import Settings
@@ -18,6 +20,7 @@ MAX_BYTES = 8_000
 SHORT_BYTES = 500
 """The second try, for a server whose model takes 512 tokens and refuses more."""
 BATCH = 32
+"""With MAX_BYTES, this fits the 300,000 tokens that OpenAI takes in one request."""
 CACHE_BYTES = 32 * 1024 * 1024
 TIMEOUT_SECONDS = 10
 PROBE = "hello"
@@ -54,13 +57,12 @@ class RemoteEmbedder:
         return self._dimensions
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        cut = [_cut(text, MAX_BYTES) for text in texts]
+        cut = [text[:MAX_MESSAGE_CHARS].encode(errors="replace").decode() for text in texts]
         with self._lock:
             rows = {text: self._cache[key] for text in cut if (key := _key(text)) in self._cache}
         missing = [text for text in dict.fromkeys(cut) if text not in rows]
-        for start in range(0, len(missing), BATCH):
-            batch = missing[start : start + BATCH]
-            rows |= zip(batch, self._fetch(batch), strict=True)
+        if missing:
+            rows |= zip(missing, _in_parts(missing, MAX_BYTES, self._fetch), strict=True)
         self._remember(rows)
         return np.array([rows[text] for text in cut], dtype=np.float32).reshape(len(cut), self.dimensions)
 
@@ -82,7 +84,7 @@ class RemoteEmbedder:
         except BadInput:
             if len(texts) > 1:
                 return np.concatenate([self._fetch([text]) for text in texts])
-            return self._request([_cut(texts[0], SHORT_BYTES)])
+            return _in_parts(texts, SHORT_BYTES, self._request)
 
     def _request(self, texts: list[str]) -> Vectors:
         started = self._breaker.admit()
@@ -106,8 +108,20 @@ class RemoteEmbedder:
         return np.asarray(rows / lengths, dtype=np.float32)
 
 
-def _cut(text: str, size: int) -> str:
-    return text[:size].encode(errors="replace")[:size].decode(errors="ignore")
+def _in_parts(texts: list[str], size: int, embed: Callable[[list[str]], Vectors]) -> Vectors:
+    """A text of more bytes than `size` gets the mean of its parts' vectors, each weighted by its length."""
+    split = [_parts(text, size) for text in texts]
+    parts = list(dict.fromkeys(part for each in split for part in each))
+    batches = (embed(parts[start : start + BATCH]) for start in range(0, len(parts), BATCH))
+    rows = dict(zip(parts, (row for batch in batches for row in batch), strict=True))
+    sums = np.array([np.sum([rows[part] * (len(part) or 1) for part in each], axis=0) for each in split])
+    return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True), dtype=np.float32)
+
+
+def _parts(text: str, size: int) -> list[str]:
+    if len(text.encode()) <= size:
+        return [text]
+    return TextSplitter.from_callback(lambda part: len(part.encode()), size).chunks(text) or [" "]
 
 
 def _key(text: str) -> bytes:

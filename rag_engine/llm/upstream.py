@@ -1,24 +1,28 @@
 """A chat model on any OpenAI-compatible server."""
 
 import asyncio
+import math
 import random
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
+import httpx2
 import openai
 
 from rag_engine.errors import ModelError
+from rag_engine.limits import MAX_GATEWAY_BODY_BYTES
 from rag_engine.llm import wire
-from rag_engine.llm.chat import ChatRequest, Chunk, Completion, Json, as_chunk, collect, text_of
-from rag_engine.llm.reasoning import ReasoningSplitter, lone_closing_tag
+from rag_engine.llm.chat import ChatRequest, Chunk, Completion, Json, as_chunk, choices_of, text_of
+from rag_engine.llm.reasoning import ReasoningSplitter, UntaggedReasoners
 from rag_engine.settings import Settings
 
 T = TypeVar("T")
 
 OPENAI_URL = "https://api.openai.com/v1"
-OPENAI_MODEL = "gpt-4o-mini"
 UNNAMED_MODEL = "default"
 """Sent to a server that lists no models: one that holds a single model ignores the name."""
 CONNECT_SECONDS = 5.0
@@ -35,8 +39,9 @@ class UpstreamModel:
         self._settings = settings
         self._url = settings.openai_base_url or OPENAI_URL
         self._key = settings.openai_api_key.get_secret_value() if settings.openai_api_key else ""
-        self._model = settings.chat_model or (None if settings.openai_base_url else OPENAI_MODEL)
-        self._untagged_reasoners: set[str] = set()
+        self._model = settings.chat_model
+        self._untagged_reasoners = UntaggedReasoners()
+        self._refusing_max_tokens: set[str] = set()
         self._bound: tuple[asyncio.AbstractEventLoop, openai.AsyncOpenAI] | None = None
 
     @property
@@ -44,15 +49,20 @@ class UpstreamModel:
         return self._model or UNNAMED_MODEL
 
     async def prepare(self) -> None:
-        """Without CHAT_MODEL, takes the first chat model that the server lists."""
-        if self._model is None:
-            try:
-                listed = await self.list_models()
-            except ModelError as error:
-                if error.upstream_status is None or _is_transient(error.upstream_status):
-                    raise
-                listed = []
-            self._model = next((model["id"] for model in listed if "embed" not in model["id"].lower()), UNNAMED_MODEL)
+        """Without CHAT_MODEL, takes the server's only chat model."""
+        if self._model is not None:
+            return
+        try:
+            listed = await self.list_models()
+        except ModelError as error:
+            if error.upstream_status in (None, 401) or _is_transient(error):
+                raise
+            listed = []
+        names = [model["id"] for model in listed if "embed" not in model["id"].lower()]
+        if len(names) > 1 or not (names or self._settings.openai_base_url):
+            among = f", such as {', '.join(names[:5])}" if names else ""
+            raise ModelError(f"set CHAT_MODEL to one of the model server's models{among}"[:MAX_ERROR_CHARS])
+        self._model = names[0] if names else UNNAMED_MODEL
 
     async def complete(self, request: ChatRequest) -> Completion:
         body = await self._body(request)
@@ -60,11 +70,11 @@ class UpstreamModel:
 
         async def ask() -> Completion:
             answer = await self._post("/chat/completions", body)
-            completion = wire.require_reply(wire.read_completion(answer))
-            self._note_style(body["model"], text_of(answer["choices"][0].get("message") or {}))
+            completion = wire.read_completion(answer)
+            self._note_style(body, wire.read_chunk(answer, "message").text)
             return completion
 
-        return await self._retrying(ask)
+        return await self._under_an_accepted_limit(body, ask)
 
     async def stream(self, request: ChatRequest) -> AsyncGenerator[Chunk]:
         body = {**await self._body(request), "stream": True}
@@ -74,11 +84,11 @@ class UpstreamModel:
             chunks, opening = self._chunks(body), []
             async for chunk in chunks:
                 opening.append(chunk)
-                if chunk.text.strip() or chunk.reasoning or chunk.tool_calls:
+                if wire.has_begun(chunk):
                     break
             return opening, chunks
 
-        opening, rest = await self._retrying(start)
+        opening, rest = await self._under_an_accepted_limit(body, start)
         async with aclosing(rest):
             for chunk in opening:
                 yield chunk
@@ -122,12 +132,13 @@ class UpstreamModel:
 
     async def _body(self, request: ChatRequest) -> Json:
         body = {name: value for name, value in request.params.items() if name not in (*_TOKEN_LIMITS, "stream")}
-        for name in _TOKEN_LIMITS:
-            if request.params.get(name) is not None:
-                body.setdefault(self._settings.model_max_tokens_field, request.params[name])
         if not body.get("model"):
             await self.prepare()
             body["model"] = self.name
+        accepted = "max_completion_tokens" if body["model"] in self._refusing_max_tokens else None
+        for name in _TOKEN_LIMITS:
+            if request.params.get(name) is not None:
+                body.setdefault(self._settings.model_max_tokens_field or accepted or name, request.params[name])
         body["messages"] = [
             {**message, "role": "system"} if message.get("role") == "developer" else message
             for message in request.messages
@@ -142,40 +153,48 @@ class UpstreamModel:
         create = self._client.chat.completions.with_streaming_response.create
         async with create(model=body["model"], messages=[], stream=True, extra_body=body) as response:
             if "application/json" in response.headers.get("content-type", ""):
-                yield as_chunk(wire.require_reply(wire.read_completion(wire.parse(await response.read()))))
+                yield as_chunk(wire.read_completion(wire.parse(await response.read())))
                 return
             splitter = ReasoningSplitter(untagged=body["model"] in self._untagged_reasoners)
-            seen: list[Chunk] = []
-            written, finished = "", False
-            async with aclosing(wire.events(response.iter_bytes())) as events:
-                async for event in events:
-                    if event == wire.DONE:
-                        finished = True
-                        break
-                    chunk = wire.read_chunk(wire.parse(event))
+            written, answered, finished = "", False, False
+            # OpenAI's own SDK reads a stream whatever it is labelled, so some servers label it otherwise.
+            response.headers["content-type"] = "text/event-stream"
+            async for event in httpx2.EventSource(response.http_response, max_event_size=MAX_GATEWAY_BODY_BYTES):
+                if (data := event.data.strip()) == wire.DONE:
+                    finished = answered
+                    break
+                if data:
+                    chunk = wire.read_chunk(wire.parse(data))
                     written += chunk.text
+                    answered |= bool(choices_of(chunk.raw))
                     parts = [splitter.feed(chunk.text)]
                     if chunk.finish_reason:
                         finished = True
                         parts.append(splitter.flush())
-                    seen.append(wire.with_text(chunk, *parts))
-                    yield seen[-1]
+                    yield wire.with_text(chunk, *parts)
         if not finished:
             raise ModelError("the model server's stream ended before the reply did")
         if any(rest := splitter.flush()):
-            seen.append(wire.with_text(Chunk(), rest))
-            yield seen[-1]
-        self._note_style(body["model"], written)
-        wire.require_reply(collect(seen))
+            yield wire.with_text(Chunk(), rest)
+        self._note_style(body, written)
 
-    def _note_style(self, model: str, written: str) -> None:
-        if lone_closing_tag(written):
-            self._untagged_reasoners.add(model)
-        else:
-            self._untagged_reasoners.discard(model)
+    def _note_style(self, body: Json, written: str) -> None:
+        self._untagged_reasoners.observe(body["model"], map(text_of, body["messages"]), written)
+
+    async def _under_an_accepted_limit(self, body: Json, attempt: Callable[[], Awaitable[T]]) -> T:
+        """OpenAI's reasoning models refuse `max_tokens`, which is the only name that some other servers read."""
+        try:
+            return await self._retrying(attempt)
+        except ModelError as error:
+            refused = (error.upstream_code, error.param) == ("unsupported_parameter", "max_tokens")
+            if not refused or "max_tokens" not in body or self._settings.model_max_tokens_field:
+                raise
+        self._refusing_max_tokens.add(body["model"])
+        body.setdefault("max_completion_tokens", body.pop("max_tokens"))
+        return await self._retrying(attempt)
 
     async def _retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """The SDK's retries would miss a reply that is empty or garbled, and would wait a minute if asked to."""
+        """The SDK's retries would miss a reply that is garbled, and would wait a minute if asked to."""
         failures = 0
         while True:
             try:
@@ -183,40 +202,57 @@ class UpstreamModel:
                     return await attempt()
             except Exception as error:
                 failure = self._explain(error, "could not be reached")
-                backoff = min(FIRST_BACKOFF_SECONDS * 2**failures * random.uniform(0.75, 1), LONGEST_WAIT_SECONDS)
-                wait = max(backoff, _retry_after(error))
+                headers = error.response.headers if isinstance(error, openai.APIStatusError) else httpx2.Headers()
+            backoff = min(FIRST_BACKOFF_SECONDS * 2**failures * random.uniform(0.75, 1), LONGEST_WAIT_SECONDS)
+            wait = max(backoff, failure.retry_after or 0)
             failures += 1
-            lasting = failure.upstream_status is not None and not _is_transient(failure.upstream_status)
+            lasting = not _is_transient(failure) or headers.get("x-should-retry") == "false"
             if lasting or failures > self._settings.model_retries or wait > LONGEST_WAIT_SECONDS:
                 raise failure
             await asyncio.sleep(wait)
 
     def _explain(self, error: Exception, broke: str) -> ModelError:
-        parts = urlsplit(self._url)
-        server = f"the model server at {parts.netloc.rpartition('@')[2]}"
-        status = None
+        server = f"the model server at {urlsplit(self._url).netloc.rpartition('@')[2]}"
         if isinstance(error, ModelError):
-            message, status = str(error), error.upstream_status
+            failure = error
+        elif isinstance(error, openai.APIStatusError) and error.status_code in (401, 403):
+            # A refusal of the key often quotes part of it, and its code would blame the client's key.
+            failure = ModelError(f"{server} answered {error.status_code}: check OPENAI_API_KEY", error.status_code)
         elif isinstance(error, openai.APIStatusError):
-            status = error.status_code
-            # A refusal of the key often quotes part of it.
-            cause = "check OPENAI_API_KEY" if status in (401, 403) else wire.error_text(error.body)
-            message = f"{server} answered {status}" + (f": {cause}" if cause else "")
+            message = ": ".join(filter(None, [f"{server} answered {error.status_code}", wire.error_text(error.body)]))
+            failure = wire.with_details(ModelError(message, error.status_code), error.body)
+            failure.retry_after = _retry_after(error.response.headers)
         elif isinstance(error, TimeoutError):
-            message = f"{server} timed out after {self._settings.model_timeout:g} s (MODEL_TIMEOUT)"
+            failure = ModelError(f"{server} timed out after {self._settings.model_timeout:g} s (MODEL_TIMEOUT)")
         else:
-            message = f"{server} {broke} ({type(error.__cause__ or error).__name__})"
+            failure = ModelError(f"{server} {broke} ({type(error.__cause__ or error).__name__})")
+        shown = ModelError(self._without_secrets(str(failure)), failure.upstream_status)
+        shown.retry_after = failure.retry_after
+        shown.upstream_code, shown.upstream_type, shown.param = (
+            text and self._settings.redact(text)[:MAX_ERROR_CHARS]
+            for text in (failure.upstream_code, failure.upstream_type, failure.param)
+        )
+        return shown
+
+    def _without_secrets(self, message: str) -> str:
+        parts = urlsplit(self._url)
         for secret in filter(None, (self._key, unquote(parts.password or ""), parts.query)):
             message = message.replace(secret, "***")
-        return ModelError(message[:MAX_ERROR_CHARS], status)
+        return message[:MAX_ERROR_CHARS]
 
 
-def _is_transient(status: int) -> bool:
-    return status in _TRANSIENT or (status >= 500 and status != 501)
+def _is_transient(error: ModelError) -> bool:
+    if (status := error.upstream_status) is None:
+        return True
+    return error.upstream_code != "insufficient_quota" and (status in _TRANSIENT or (status >= 500 and status != 501))
 
 
-def _retry_after(error: Exception) -> float:
-    if isinstance(error, openai.APIStatusError):
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    """In seconds, from any of the three forms that OpenAI's SDK reads."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(ValueError):
-            return float(error.response.headers.get("retry-after", 0))
-    return 0.0
+            if 0 <= (seconds := float(headers.get(name, "")) * unit) < math.inf:
+                return seconds
+    with suppress(ValueError, TypeError):
+        return max(0.0, (parsedate_to_datetime(headers.get("retry-after", "")) - datetime.now(UTC)).total_seconds())
+    return None

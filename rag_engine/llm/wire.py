@@ -1,18 +1,17 @@
 """Reads what OpenAI-compatible servers send, trusting none of its shape."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import replace
 
 from rag_engine.errors import ModelError
-from rag_engine.llm.chat import Chunk, Completion, Json, text_of
+from rag_engine.llm.chat import Chunk, Completion, Json, TextField, choices_of, text_of
 from rag_engine.llm.reasoning import split_reasoning
 
-DONE = b"[DONE]"
+DONE = "[DONE]"
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 
 
-def parse(data: bytes) -> Json:
+def parse(data: bytes | str) -> Json:
     try:
         # NaN is not JSON, and could not be sent on to a client.
         body = json.loads(data, parse_constant=lambda _: None)
@@ -21,8 +20,19 @@ def parse(data: bytes) -> Json:
     if not isinstance(body, dict):
         raise ModelError("the model server's answer is not a JSON object")
     if body.get("error"):
-        raise ModelError(f"the model server reported an error: {error_text(body)}")
+        raise with_details(ModelError(f"the model server reported an error: {error_text(body)}"), body)
     return body
+
+
+def with_details(error: ModelError, body: object) -> ModelError:
+    """Adds the `code`, `type` and `param` of an error body, which clients act on."""
+    details = _object(_object(body).get("error")) or _object(body)
+    code = details.get("code")
+    error.upstream_code, error.upstream_type = _string(code) or None, _string(details.get("type")) or None
+    # An error within a stream has no status of its own. Some servers put one in `code`.
+    if error.upstream_status is None and (code == "context_length_exceeded" or code in range(400, 600)):
+        error.upstream_status = code if isinstance(code, int) else 400
+    return error.about(_string(details.get("param")) or None)
 
 
 def error_text(body: object) -> str:
@@ -45,6 +55,7 @@ def read_completion(body: Json) -> Completion:
         usage=whole.usage,
         model=whole.model,
         raw=body,
+        text_field=whole.text_field,
     )
 
 
@@ -52,15 +63,29 @@ def read_chunk(body: Json, part: str = "delta") -> Chunk:
     """One event of a stream. Reasoning between tags is still in its text."""
     choice = _first_choice(body)
     message = _object(choice.get(part))
+    texts: dict[TextField, str] = {
+        "content": text_of(message),
+        "refusal": _string(message.get("refusal")),
+        "audio": _string(_object(message.get("audio")).get("transcript")),
+    }
+    text_field: TextField = next((name for name, text in texts.items() if text), "content")
     return Chunk(
-        text=_storable(text_of(message) or _string(message.get("refusal"))),
+        text=_storable(texts[text_field]),
         reasoning=_storable(next(filter(None, (_string(message.get(name)) for name in _REASONING_FIELDS)), "")),
         tool_calls=tuple(map(_tool_call, _objects(message.get("tool_calls")))),
         finish_reason=_string(choice.get("finish_reason")) or None,
         usage=_object(body.get("usage")) or None,
         model=_string(body.get("model")),
         raw=body,
+        text_field=text_field,
     )
+
+
+def has_begun(chunk: Chunk) -> bool:
+    """Whether it holds any of a reply, and not only a role or white space."""
+    delta = _object(_first_choice(chunk.raw or {}).get("delta"))
+    others = delta.get("audio") or delta.get("function_call")
+    return bool(chunk.text.strip() or chunk.reasoning or chunk.tool_calls or others)
 
 
 def with_text(chunk: Chunk, *parts: tuple[str, str]) -> Chunk:
@@ -69,34 +94,8 @@ def with_text(chunk: Chunk, *parts: tuple[str, str]) -> Chunk:
     return replace(chunk, text="".join(texts), reasoning=chunk.reasoning + "".join(reasonings))
 
 
-def require_reply(completion: Completion) -> Completion:
-    if completion.text.strip() or completion.tool_calls or completion.finish_reason == "function_call":
-        return completion
-    if completion.finish_reason == "content_filter":
-        raise ModelError("the model server's content filter withheld the reply", 400)
-    if completion.reasoning:
-        raise ModelError("the model gave reasoning but no reply; it may need a higher max_tokens")
-    raise ModelError("the model gave an empty reply")
-
-
-async def events(body: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
-    """The data of each server-sent event. Lines are split as bytes, since JSON may hold Unicode's other line ends."""
-    pending = b""
-    async for data in body:
-        *lines, pending = (pending + data).split(b"\n")
-        for line in lines:
-            if event := _data(line):
-                yield event
-    if event := _data(pending):
-        yield event
-
-
-def _data(line: bytes) -> bytes:
-    return line.removeprefix(b"data:").strip() if line.startswith(b"data:") else b""
-
-
 def _first_choice(body: Json) -> Json:
-    return next((choice for choice in _objects(body.get("choices")) if not choice.get("index")), {})
+    return next((choice for choice in choices_of(body) if not choice.get("index")), {})
 
 
 def _tool_call(call: Json) -> Json:

@@ -6,7 +6,8 @@ from http import HTTPStatus
 from typing import Self, TypeVar
 
 from rag_engine.errors import ModelError
-from rag_engine.llm.chat import ChatModel, ChatRequest, Completion, Json
+from rag_engine.llm.chat import ChatModel, ChatRequest, Completion, Json, added_usage
+from rag_engine.llm.choices import EveryChoice
 from rag_engine.policy.reply import PLAIN, Question
 from rag_engine.runtime.pending_reply import PendingReply
 from rag_engine.runtime.request import Sink
@@ -37,6 +38,8 @@ class ModelCalls:
 
     def __init__(self, model: ChatModel, params: Json, stopwatch: Stopwatch) -> None:
         self.warnings: list[str] = []
+        self.verbatim: set[PendingReply] = set()
+        """The replies that were read and are no plain text: a refusal, audio, or nothing."""
         self._model = model
         self._params = params
         self._stopwatch = stopwatch
@@ -69,7 +72,7 @@ class ModelCalls:
     @property
     def usage(self) -> Json | None:
         usages = [call.usage for call in self.record if call.usage]
-        return _added(usages) if usages else None
+        return added_usage(usages) if usages else None
 
     def reply(self, purpose: str, messages: list[Json], streamed: bool, judged: bool = False) -> PendingReply:
         """Begins a reply with the client's own fields. A judged one has no further choices, which would go unjudged."""
@@ -91,21 +94,28 @@ class ModelCalls:
         return self._begin(question.name, ChatRequest(messages, {**params, "temperature": 0}), streamed=False)
 
     async def answer(self, question: Question, asked: PendingReply) -> str | None:
-        """None if it failed or was cut off, which counts for nothing."""
+        """None if it failed, was cut off or is empty, which counts for nothing."""
         try:
-            if question.prompt:
-                return (await self.waiting(asked.opening())).text
-            completion = await self._whatever_the_temperature(question, asked)
+            whole = not question.prompt
+            completion = await (
+                self._whatever_the_temperature(question, asked) if whole else self.waiting(asked.opening())
+            )
         except ModelError as error:
             self.warnings.append(f"the side question {question.name} failed: {error}")
             return None
-        if question.required and completion.finish_reason in ("length", "content_filter"):
+        if _is_empty(completion):
+            self.warnings.append(f"the side question {question.name} got an empty reply")
+            return None
+        if whole and question.required and completion.finish_reason in ("length", "content_filter"):
             self.warnings.append(f"the side question {question.name} was cut off")
             return None
         return completion.text
 
     async def read(self, replies: Sequence[PendingReply], whole: bool, needed: bool) -> dict[int, Completion]:
-        """The replies that came, by index. If they are `needed`, it fails when none did."""
+        """The replies that came, by index. If they are `needed`, it fails when none did.
+
+        An empty one counts only where there is nothing else to send.
+        """
         came: dict[int, Completion] = {}
         for index, reply in enumerate(replies):
             try:
@@ -114,7 +124,14 @@ class ModelCalls:
                 if needed and not came and reply is replies[-1]:
                     raise
                 self.warnings.append(f"a candidate failed: {error}")
-        return came
+        said = {index: each for index, each in came.items() if not _is_empty(each)}
+        self.verbatim |= {replies[n] for n, each in came.items() if n not in said or each.text_field != "content"}
+        return said or (came if needed else {})
+
+    def explain_if_empty(self, reply: Completion) -> None:
+        if _is_empty(reply):
+            cause = "; it may need a higher max_tokens" if reply.finish_reason == "length" else ""
+            self.warnings.append(f"the model gave {'reasoning but no' if reply.reasoning else 'an empty'} reply{cause}")
 
     async def waiting(self, result: Awaitable[T]) -> T:
         with self._stopwatch.timing(MODEL):
@@ -129,7 +146,9 @@ class ModelCalls:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _begin(self, purpose: str, request: ChatRequest, streamed: bool) -> PendingReply:
-        self._calls.append((purpose, PendingReply(self._model, request, streamed)))
+        wanted = request.params.get("n")
+        model = EveryChoice(self._model, wanted) if isinstance(wanted, int) and wanted > 1 else self._model
+        self._calls.append((purpose, PendingReply(model, request, streamed)))
         return self._calls[-1][1]
 
     async def _whatever_the_temperature(self, question: Question, asked: PendingReply) -> Completion:
@@ -161,13 +180,5 @@ def _recorded(purpose: str, reply: PendingReply) -> ModelCall:
     return ModelCall(purpose=purpose, ended="cancelled" if reply.task.cancelled() else "failed")
 
 
-def _added(usages: Sequence[Json]) -> Json:
-    """Counts are added up, also within details. Anything else is the first call's."""
-    total: Json = {}
-    for name in dict.fromkeys(name for usage in usages for name in usage):
-        first, *_ = values = [usage[name] for usage in usages if usage.get(name) is not None] or [None]
-        if all(isinstance(value, dict) for value in values):
-            total[name] = _added(values)
-        else:
-            total[name] = sum(values) if all(type(value) in (int, float) for value in values) else first
-    return total
+def _is_empty(reply: Completion) -> bool:
+    return not (reply.text.strip() or reply.tool_calls or reply.finish_reason == "function_call")

@@ -6,7 +6,7 @@ import openai
 import pytest
 
 from tests.support.chat import COERCION, state_of
-from tests.support.upstream import DIES, EMPTY, GARBAGE, HANG, Reply, Status, Upstream
+from tests.support.upstream import DIES, GARBAGE, HANG, Reply, Status, Upstream
 
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
 CALL = {"id": "call_1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
@@ -330,9 +330,7 @@ def test_report_sends_the_same_bytes_as_off_and_returns_the_same_reply(make_gate
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize(
-    ("fault", "status"), [(Status(500), 502), (Status(429), 429), (GARBAGE, 502), (EMPTY, 502), (HANG, 502)]
-)
+@pytest.mark.parametrize(("fault", "status"), [(Status(500), 502), (Status(429), 429), (GARBAGE, 502), (HANG, 502)])
 def test_a_failing_model_gives_an_openai_error_and_no_state(make_gateway, upstream, fault, status, stream):
     gateway = make_gateway(model_timeout=0.2 if fault is HANG else 60)
     upstream.script(fault)

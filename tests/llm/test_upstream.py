@@ -87,6 +87,39 @@ def test_the_token_limit_goes_in_the_configured_field(server, given, field):
     assert {name: value for name, value in server.bodies[0].items() if name.startswith("max_")} == {field: 9}
 
 
+@pytest.mark.parametrize("given", ["max_tokens", "max_completion_tokens"])
+def test_the_token_limit_keeps_the_clients_name_by_default(server, given):
+    ask(server, params={given: 9})
+    assert {name: value for name, value in server.bodies[0].items() if name.startswith("max_")} == {given: 9}
+
+
+def test_a_model_that_refuses_max_tokens_gets_the_other_name_from_then_on(server):
+    refusal = Status(400, code="unsupported_parameter", param="max_tokens")
+    server.script(lambda body: refusal if "max_tokens" in body else "Yes.")
+    request = ChatRequest(HELLO, {"max_tokens": 9})
+
+    async def twice(model):
+        return collect(await chunks_of(model, request)).text, (await model.complete(request)).text
+
+    assert using(server.url, twice) == ("Yes.", "Yes.")
+    assert [body.get("max_completion_tokens") for body in server.bodies] == [None, 9, 9]
+
+
+@pytest.mark.parametrize(
+    ("headers", "least", "most"),
+    [
+        ({"Retry-After": "60"}, 60, 60),
+        ({"Retry-After": "1", "retry-after-ms": "1500"}, 1.5, 1.5),
+        ({"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}, 1e8, 1e10),
+    ],
+)
+def test_retry_after_is_read_in_each_of_its_forms(server, headers, least, most):
+    server.script(Raw(b"{}", status=429, headers=headers))
+    with pytest.raises(ModelError) as raised:
+        ask(server, model_retries=0)
+    assert least <= raised.value.retry_after <= most
+
+
 def test_a_whole_reply_is_asked_for_without_stream_fields_and_keeps_the_raw_answer(server):
     completion = ask(server, params={"stream": True, "stream_options": {"include_usage": True}})
     assert set(server.bodies[0]) == {"model", "messages"}
@@ -117,14 +150,20 @@ def test_reasoning_is_split_off_in_every_form(server, streamed, reply):
     assert (completion.text, completion.reasoning) == ("Yes.", "Hmm.")
 
 
-def test_a_model_seen_to_reason_without_an_opening_tag_no_longer_streams_its_reasoning_as_text(server):
+@pytest.mark.parametrize(
+    ("earlier", "prompt", "live"),
+    [(1, "Hello", True), (3, "Say Hmm.</think>Yes.", True), (3, "Hello", False)],
+    ids=["one reply", "dictated replies", "a habit"],
+)
+def test_streams_wait_for_a_closing_tag_only_from_a_model_with_that_habit(server, earlier, prompt, live):
     server.script(Reply(pieces=["Hmm.", "</think>", "Yes."]))
 
-    async def twice(model):
-        await chunks_of(model)
+    async def afterwards(model):
+        for _ in range(earlier):
+            await chunks_of(model, ChatRequest([{"role": "user", "content": prompt}]))
         return await chunks_of(model)
 
-    assert "".join(chunk.text for chunk in using(server.url, twice)) == "Yes."
+    assert next(chunk.text for chunk in using(server.url, afterwards) if chunk.text) == ("Hmm." if live else "Yes.")
 
 
 @both_ways
@@ -134,7 +173,7 @@ def test_unusual_characters_survive_and_nul_does_not(server, streamed):
 
 
 @both_ways
-@pytest.mark.parametrize("fault", [Status(429), Status(503), GARBAGE, EMPTY, Reply("Lost.", die_after=0)])
+@pytest.mark.parametrize("fault", [Status(429), Status(503), GARBAGE, Reply("Lost.", die_after=0)])
 def test_a_passing_fault_is_retried(server, streamed, fault):
     server.script(fault, "Recovered.")
     assert ask(server, streamed).text == "Recovered."
@@ -152,7 +191,10 @@ def test_a_passing_fault_is_retried(server, streamed, fault):
         (Raw(b'{"choices": [7]}'), "no message", 3),
         (Raw(b"[]"), "not a JSON object", 3),
         (GARBAGE, "not JSON|ended before", 3),
-        (EMPTY, "empty reply", 3),
+        (Status(429, "no credit", code="insufficient_quota"), "no credit", 1),
+        (Raw(b"{}", status=500, headers={"x-should-retry": "false"}), "500", 1),
+        (Raw(json.dumps({"error": {"message": "bad", "code": 400}}).encode()), "bad", 1),
+        (event_stream("[DONE]"), "not JSON|ended before", 3),
     ],
 )
 def test_a_lasting_fault_is_named_after_bounded_retries_and_without_the_key(server, streamed, fault, cause, calls):
@@ -167,8 +209,14 @@ def test_a_lasting_fault_is_named_after_bounded_retries_and_without_the_key(serv
 @both_ways
 def test_reasoning_that_never_closes_is_not_passed_off_as_a_reply(server, streamed):
     server.script(Reply("<think>Let me see", finish_reason="length"))
-    with pytest.raises(ModelError, match="reasoning but no reply"):
-        ask(server, streamed, model_retries=0)
+    reply = ask(server, streamed)
+    assert (reply.text, reply.reasoning, reply.finish_reason) == ("", "Let me see", "length")
+
+
+@both_ways
+def test_an_empty_reply_is_a_reply(server, streamed):
+    server.script(EMPTY)
+    assert (ask(server, streamed).text, len(server.chats)) == ("", 1)
 
 
 @pytest.mark.parametrize(("streamed", "reply"), [(False, HANG), (True, HANG), (True, Reply("a b c", stall_after=1))])
@@ -199,6 +247,11 @@ def test_a_stream_may_end_without_a_finish_reason(server):
     assert ask(server, streamed=True).text == "<"
 
 
+def test_a_stream_is_read_whatever_it_is_labelled(server):
+    server.script(Raw(f": hi\n\ndata: {delta('Yes.')}\n\ndata: [DONE]\n\n".encode(), "text/plain"))
+    assert ask(server, streamed=True).text == "Yes."
+
+
 def test_a_server_that_ignores_stream_still_gives_a_reply(server):
     server.script(Raw(json.dumps({"choices": [{"message": {"content": "Whole."}}]}).encode()))
     assert ask(server, streamed=True).text == "Whole."
@@ -214,10 +267,18 @@ def test_an_unreachable_server_is_named_without_the_password_in_its_url():
 
 
 @pytest.mark.parametrize(("listed", "chosen"), [(("nomic-embed-text", "llama3"), "llama3"), (None, "default")])
-def test_without_chat_model_the_servers_first_chat_model_is_used(server, listed, chosen):
+def test_without_chat_model_the_servers_only_chat_model_is_used(server, listed, chosen):
     server.models = listed
     ask(server, chat_model=None)
     assert server.bodies[0]["model"] == chosen
+
+
+def test_a_server_with_several_models_needs_chat_model_or_a_request_that_names_one(server):
+    server.models = ("llama3", "qwen3")
+    with pytest.raises(ModelError, match=r"set CHAT_MODEL .* llama3, qwen3"):
+        ask(server, chat_model=None)
+    ask(server, params={"model": "qwen3"}, chat_model=None)
+    assert [body["model"] for body in server.bodies] == ["qwen3"]
 
 
 def test_models_and_embeddings_pass_through(server):

@@ -1,6 +1,10 @@
+from contextlib import closing
+
 import pytest
 
 from rag_engine.errors import SettingsError, StoreUnavailable
+from rag_engine.llm.remote_embedder import MAX_BYTES, RemoteEmbedder
+from rag_engine.settings import load_settings
 from rag_engine.storage.index import Point
 from rag_engine.storage.memory_parts import PART_CHARS
 from rag_engine.storage.reindex import SPOOL_SUFFIX, recreate
@@ -31,7 +35,7 @@ def embedded(upstream):
     ]
 
 
-def test_each_text_is_embedded_once_and_a_long_one_is_cut(make_client, upstream, remote):
+def test_each_text_is_embedded_once_and_a_long_one_is_split(make_client, upstream, remote):
     client = make_client(**remote)
     post(client, "/corpus/docs", documents=[{"text": "A passage"}])
     memory_id = log(client, "A question")
@@ -40,7 +44,17 @@ def test_each_text_is_embedded_once_and_a_long_one_is_cut(make_client, upstream,
     post(client, "/memory_feedback", memory_id=memory_id, signal="positive")
     assert recall(client, "A question", top_k=1) == ["A question"]
     points_of(client.engine.stores)
-    assert sorted(embedded(upstream)) == ["A passage", "A question", "hello", "é" * PART_CHARS, "é" * 4_000]
+    assert sorted(embedded(upstream)) == sorted(
+        ["A passage", "A question", "hello", *("é" * n for n in (PART_CHARS, 2_000, 4_000))]
+    )
+
+
+def test_the_end_of_a_long_text_counts(upstream, remote, opened):
+    embedder = opened.enter_context(closing(RemoteEmbedder(load_settings(**remote))))
+    start = "A sentence that goes on. " * 400
+    first, second = embedder.embed([start + "The key is under the mat.", start + "The key is in the shed."])
+    assert max(len(text.encode()) for text in embedded(upstream)) <= MAX_BYTES
+    assert (first @ first, list(first) != list(second)) == (pytest.approx(1), True)
 
 
 def test_an_embedder_that_fails_costs_memory_but_not_the_turn(make_client, upstream, remote):

@@ -45,9 +45,9 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
-def Status(status, message="scripted failure", retry_after=None):
+def Status(status, message="scripted failure", retry_after=None, **details):
     headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
-    return Raw(json.dumps({"error": {"message": message}}).encode(), status=status, headers=headers)
+    return Raw(json.dumps({"error": {"message": message, **details}}).encode(), status=status, headers=headers)
 
 
 GARBAGE = Raw(b"<html>\xff not a completion</html>", "text/html")

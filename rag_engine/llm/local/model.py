@@ -18,7 +18,7 @@ from rag_engine.llm.local.chat_format import ChatFormat
 from rag_engine.llm.local.weights import converted_model
 from rag_engine.llm.reasoning import ReasoningSplitter
 from rag_engine.llm.status import ModelStatus
-from rag_engine.llm.wire import require_reply, with_text
+from rag_engine.llm.wire import with_text
 from rag_engine.settings import Settings
 
 MAX_WINDOW = 4096
@@ -90,7 +90,6 @@ class LocalModel:
                 if (settled := _settled(text, options.stops)) > sent:
                     yield with_text(Chunk(model=self.name), splitter.feed(text[sent:settled]))
                     sent = settled
-        require_reply(collect([Chunk(text)]))
         usage = {"prompt_tokens": len(prompt), "completion_tokens": len(token_ids)}
         last = Chunk(
             finish_reason="length" if len(token_ids) >= limit and not stopped else "stop",

@@ -1,37 +1,66 @@
-"""Replies in the shape of OpenAI's protocol. What the upstream server sent is kept, but for what we changed."""
+"""Replies as chat completions. What the upstream server sent is kept, but for what we changed."""
 
 import time
 from dataclasses import dataclass, field
 
-from rag_engine.llm.chat import Chunk, Completion, Json
+from fastapi.sse import format_sse_event
+
+from rag_engine.api.problems import body_of
+from rag_engine.api.streaming import event
+from rag_engine.errors import RagEngineError
+from rag_engine.llm.chat import Chunk, Completion, Json, choices_of
+from rag_engine.trace import Trace
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 
 
 @dataclass
-class Envelope:
-    """The fields that every part of one reply shares."""
-
+class CompletionWriter:
     id: str
     model: str
+    with_usage: bool
     created: int = field(default_factory=lambda: int(time.time()))
     _begun: bool = False
     _finished: bool = False
+    _held: list[Json] = field(default_factory=list)
 
-    def whole(self, reply: Completion) -> Json:
+    async def whole(self, reply: Completion, trace: Trace | None) -> Json:
         first, others = _choices(reply.raw)
-        message = _message(first.get("message") or {}, reply)
-        message |= {"role": "assistant", "content": reply.text or None}
-        if message["content"] != (first.get("message") or {}).get("content"):
+        sent = first.get("message") or {}
+        content = reply.text if reply.text_field == "content" else None
+        if not content and (reply.tool_calls or (sent and sent.get("content") is None)):
+            content = None
+        message = _message(sent, reply) | {"role": "assistant", "content": content}
+        if content != sent.get("content"):
             first = {**first, "logprobs": None}
         choice = {**first, "index": 0, "message": message, "finish_reason": reply.finish_reason}
         return self._body("chat.completion", reply.raw, [choice, *others], reply.usage)
 
-    def piece(self, chunk: Chunk) -> Json | None:
+    def opening(self) -> bytes:
+        return b""
+
+    def piece(self, chunk: Chunk) -> bytes:
+        body = self._chunk(chunk)
+        if body and self._finished:
+            self._held.append(body)
+        return event(body) if body and not self._finished else b""
+
+    async def ending(self, reply: Completion, trace: Trace | None, our_fields: Json) -> bytes:
+        if not self._finished:
+            self.piece(Chunk(finish_reason=reply.finish_reason))
+        if self.with_usage and reply.usage:
+            self._held.append(self._body("chat.completion.chunk", None, [], reply.usage))
+        *closing, last = self._held
+        return b"".join(map(event, [*closing, {**last, **our_fields}])) + format_sse_event(data_str="[DONE]")
+
+    def failure(self, error: RagEngineError) -> bytes:
+        return event(body_of("/v1/chat/completions", error))
+
+    def _chunk(self, chunk: Chunk) -> Json | None:
         """None for a chunk with no choice in it: usage is sent once, at the end, for the whole turn."""
         first, others = _choices(chunk.raw)
         delta = _message(first.get("delta") or {}, chunk)
-        if chunk.text or delta.get("content"):
+        if chunk.text_field == "content" and (chunk.text or delta.get("content")):
             delta["content"] = chunk.text
         choices = others
         if first or delta or chunk.finish_reason:
@@ -39,12 +68,6 @@ class Envelope:
             self._begun, self._finished = True, self._finished or bool(chunk.finish_reason)
             choices = [{**first, "index": 0, "delta": delta | role, "finish_reason": chunk.finish_reason}, *others]
         return self._body("chat.completion.chunk", chunk.raw, choices, None) if choices else None
-
-    def ending(self, reply: Completion, with_usage: bool) -> list[Json]:
-        """What is still owed once the reply has been sent."""
-        finish = None if self._finished else self.piece(Chunk(finish_reason=reply.finish_reason))
-        usage = self._body("chat.completion.chunk", None, [], reply.usage) if with_usage and reply.usage else None
-        return [body for body in (finish, usage) if body]
 
     def _body(self, kind: str, raw: Json | None, choices: list[Json], usage: Json | None) -> Json:
         model = self.model or (raw or {}).get("model", "")
@@ -54,8 +77,7 @@ class Envelope:
 
 def _choices(raw: Json | None) -> tuple[Json, list[Json]]:
     """The first choice, which is the reply, and any others that `n` asked for."""
-    listed = (raw or {}).get("choices")
-    choices = [choice for choice in listed if isinstance(choice, dict)] if isinstance(listed, list) else []
+    choices = choices_of(raw)
     first = next((choice for choice in choices if not choice.get("index")), {})
     return first, [choice for choice in choices if choice.get("index")]
 
@@ -64,6 +86,8 @@ def _message(sent: Json, reply: Completion | Chunk) -> Json:
     message = dict(sent)
     if reply.reasoning and not any(message.get(name) for name in _REASONING_FIELDS):
         message["reasoning_content"] = reply.reasoning
+    if reply.text_field == "refusal":
+        message["refusal"] = reply.text
     if reply.tool_calls:
         message["tool_calls"] = list(reply.tool_calls)
     return message
