@@ -19,11 +19,13 @@ from rag_engine.api import (
     corpus_files,
     health,
     memory,
+    messages,
     models,
     personas,
     policy,
     query,
     reports,
+    responses,
     threads,
     traces,
     users,
@@ -43,7 +45,7 @@ logger = logging.getLogger(__name__)
 MAINTENANCE_SECONDS = 3600
 
 _ROUTES = (
-    *(health, query, chat_completions, models, policy, traces, reports),
+    *(health, query, chat_completions, responses, messages, models, policy, traces, reports),
     *(character_cards, personas, threads, memory, corpus, corpus_files, cards, users, console),
 )
 

@@ -71,16 +71,16 @@ def remove_file(collection: Id, file_id: Id, engine: EngineDep) -> Json:
     return {"status": "ok", "collection": collection, "removed": removed}
 
 
-async def _with_progress(store: Callable[[Progress], Json]) -> AsyncIterator[str]:
+async def _with_progress(store: Callable[[Progress], Json]) -> AsyncIterator[bytes]:
     """The work stops at the next batch when the client leaves."""
-    loop, lines, left = asyncio.get_running_loop(), asyncio.Queue[str | None](), threading.Event()
+    loop, lines, left = asyncio.get_running_loop(), asyncio.Queue[bytes | None](), threading.Event()
 
     def report(done: int, total: int) -> None:
         if left.is_set():
             raise RagEngineError("the client left")
         loop.call_soon_threadsafe(lines.put_nowait, event({"done": done, "total": total}, "progress"))
 
-    def work() -> str:
+    def work() -> bytes:
         try:
             return event(store(report), "done")
         except RagEngineError as error:

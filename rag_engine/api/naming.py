@@ -73,3 +73,5 @@ def _mentions(scope: Scope, needs: RouteNeeds, body: Json | None) -> Iterator[tu
     for name, given in (body or {}).items():
         if _NEAR_MISS.fullmatch(name.strip()):
             yield name, given, name in FIELDS
+    if scope["path"].endswith("/v1/messages") and isinstance(metadata := (body or {}).get("metadata"), dict):
+        yield "metadata.user_id", metadata.get("user_id"), True

@@ -97,6 +97,8 @@ def _send(client: "httpx2.Client", route: str, changes: "Changes") -> tuple[Coun
 
 
 def _upload(client: "httpx2.Client", route: str, file: "LocalFile", advance: Callable[[float], None]) -> dict[str, Any]:
+    import httpx2
+
     from rag_engine.cli.client import checked
     from rag_engine.memory.documents.folder import as_sent
 
@@ -108,8 +110,8 @@ def _upload(client: "httpx2.Client", route: str, file: "LocalFile", advance: Cal
         except RagEngineError as error:
             raise (BadInput(str(error)) if response.status_code in (413, 422) else error) from None
         line: dict[str, Any] = {}
-        for text in (each for each in response.iter_lines() if each.startswith("data:")):
-            line = json.loads(text.removeprefix("data:"))
+        for event in httpx2.EventSource(response):
+            line = json.loads(event.data)
             if "total" in line:
                 advance(line["done"] / line["total"])
     if "added" not in line:

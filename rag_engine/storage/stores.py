@@ -25,6 +25,7 @@ from rag_engine.storage.outbox import Outbox
 from rag_engine.storage.points import MEMORY, MEMORY_KEYS
 from rag_engine.storage.quotations import Quotations
 from rag_engine.storage.references import References
+from rag_engine.storage.responses import Responses
 from rag_engine.storage.scrubber import Scrubber
 from rag_engine.storage.selection import Selection
 from rag_engine.storage.tagging import Tagger
@@ -56,6 +57,7 @@ class Stores:
         self.references = References(db, vectors, self.outbox)
         self.quotations = Quotations(db)
         self.erasures = ErasureLog(db)
+        self.responses = Responses(db, self.erasures)
         self.keys = Keys(db)
         self._resources = resources
 

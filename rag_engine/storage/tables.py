@@ -226,6 +226,21 @@ traces = sa.Table(
     sa.Index("rag_traces_by_thread", "user_id", "thread_id", "created_at"),
 )
 
+responses = sa.Table(
+    "rag_responses",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("user_id", sa.Text, nullable=False, index=True),
+    sa.Column("key_name", sa.Text, nullable=False),
+    sa.Column("persona_id", sa.Text, nullable=False),
+    sa.Column("thread_id", sa.Text, nullable=False),
+    sa.Column("parent_id", sa.Text),
+    sa.Column("turn_id", sa.Text, index=True),
+    sa.Column("input", sa.JSON, nullable=False),
+    sa.Column("response", sa.JSON, nullable=False),
+    sa.Column("created_at", UtcDateTime, nullable=False, index=True),
+)
+
 events = sa.Table(
     "rag_events",
     metadata,

@@ -13,7 +13,7 @@ from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import Scope
 from rag_engine.storage.database import Database
 from rag_engine.storage.references import References, as_references
-from rag_engine.storage.tables import events, traces
+from rag_engine.storage.tables import events, responses, traces
 from rag_engine.storage.textless import without_text
 from rag_engine.trace import Trace
 
@@ -88,9 +88,9 @@ class TraceStore:
             yield from map(Trace.model_validate, connection.scalars(statement))
 
     def expire(self, before: datetime) -> None:
-        """With the plugins' rows that quote a turn. A page at a time, so that turns never wait long for the lock."""
+        """With stored responses, and plugins' rows that quote a turn. A page at a time, so turns never wait long."""
         with self._db.read() as connection:
-            expiring = {traces: traces.c.id, **self._db.quoting_tables(connection)}
+            expiring = {traces: traces.c.id, responses: responses.c.id, **self._db.quoting_tables(connection)}
         for table, turn_id in expiring.items():
             old = table.c.created_at < before
             page, deleted = sa.select(turn_id).where(old).limit(_PAGE), _PAGE

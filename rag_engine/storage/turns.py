@@ -13,7 +13,7 @@ from rag_engine.policy.schemas import Frozen, JsonObject, Scope
 from rag_engine.storage.database import Database
 from rag_engine.storage.points import NO_USER
 from rag_engine.storage.selection import Selection, rows_of
-from rag_engine.storage.tables import turns
+from rag_engine.storage.tables import responses, turns
 
 MOST_TO_DISCARD = 200
 
@@ -128,6 +128,7 @@ class TurnStore:
         state = TurnState(asked=turn.state.asked, request_digest=turn.state.request_digest).model_dump(mode="json")
         emptied = {"message": "", "answer": "", "fingerprint": "", "memory_ids": [], "state": state}
         connection.execute(turns.update().filter_by(id=turn.id).values(discarded=True, **emptied))
+        connection.execute(responses.delete().filter_by(turn_id=turn.id))
 
     def set_logged(self, connection: sa.Connection, turn: StoredTurn, logged: tuple[str, ...]) -> None:
         state = turn.state.but(logged=logged).model_dump(mode="json")

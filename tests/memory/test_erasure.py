@@ -45,7 +45,7 @@ def test_export_and_delete_cover_every_table_even_of_a_plugin_that_is_now_off(ma
     client = make_client(**sql)
 
     exported = ok(client.get("/user/ursula-9/export"))
-    assert [name for name, value in exported.items() if value == []] == ["card_versions", "warnings"]
+    assert [name for name, value in exported.items() if value == []] == ["card_versions", "responses", "warnings"]
     assert exported["plugins"]["plugin_notes"][0]["note"] == "zebulon"
     assert "quincy" not in json.dumps(exported)
 

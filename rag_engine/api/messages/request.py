@@ -1,0 +1,208 @@
+"""A request for a message, and the chat completion that it stands for."""
+
+import json
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from rag_engine.api.gateway import OpenBody
+from rag_engine.api.translation import (
+    chat_call,
+    chat_content,
+    chat_function,
+    given,
+    of_type,
+    other_fields,
+    text_as_part,
+    usage_if,
+)
+from rag_engine.errors import BadInput
+from rag_engine.limits import MAX_HISTORY_MESSAGES
+from rag_engine.llm.chat import Json
+
+_UNSUPPORTED = ("container", "context_management", "inference_geo", "mcp_servers")
+_IGNORED = ("cache_control", "diagnostics", "metadata", "service_tier", "speed")
+"""They ask Anthropic's service how to serve a reply, and change nothing in it. The guard has read `metadata`."""
+_EFFORTS = ((4_096, "low"), (16_384, "medium"))
+"""The largest budget for thinking that each stands for. Any larger one is `high`."""
+
+
+class TextBlock(BaseModel):
+    type: Literal["text"]
+    text: str
+
+    def as_chat(self) -> Json:
+        return {"type": "text", "text": self.text}
+
+
+class InlineSource(BaseModel):
+    type: Literal["base64", "text"]
+    media_type: str
+    data: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
+class UrlSource(BaseModel):
+    type: Literal["url"]
+    url: str
+
+
+class ImageBlock(BaseModel):
+    type: Literal["image"]
+    source: Annotated[InlineSource | UrlSource, Field(discriminator="type"), of_type("base64", "url")]
+
+    def as_chat(self) -> Json:
+        return {"type": "image_url", "image_url": {"url": self.source.url}}
+
+
+class DocumentBlock(BaseModel):
+    type: Literal["document"]
+    source: Annotated[InlineSource, of_type("base64", "text")]
+    title: str | None = None
+
+    def as_chat(self) -> Json:
+        if self.source.type == "text":
+            return {"type": "text", "text": "\n".join(filter(None, (self.title, self.source.data)))}
+        return {"type": "file", "file": {"filename": self.title or "document.pdf", "file_data": self.source.url}}
+
+
+Content = TextBlock | ImageBlock | DocumentBlock
+
+
+class ToolUse(BaseModel):
+    type: Literal["tool_use"]
+    id: str
+    name: str
+    input: Json
+
+
+class ToolResult(BaseModel):
+    type: Literal["tool_result"]
+    tool_use_id: str
+    content: Annotated[
+        list[Annotated[Content, Field(discriminator="type"), of_type("text", "image", "document")]],
+        text_as_part("text"),
+    ] = Field(default_factory=list)
+    is_error: bool | None = None
+
+    def as_chat(self) -> Json:
+        flag = [{"type": "text", "text": "The tool failed."}] if self.is_error else []
+        content = chat_content([*flag, *(block.as_chat() for block in self.content)])
+        return {"role": "tool", "tool_call_id": self.tool_use_id, "content": content}
+
+
+class EarlierThinking(BaseModel):
+    """A chat completion has no place for it."""
+
+    type: Literal["thinking", "redacted_thinking"]
+
+
+Block = Annotated[
+    Content | ToolUse | ToolResult | EarlierThinking,
+    Field(discriminator="type"),
+    of_type("text", "image", "document", "tool_use", "tool_result", "thinking", "redacted_thinking"),
+]
+
+
+class InputMessage(BaseModel):
+    role: Literal["user", "assistant", "system"]
+    content: Annotated[list[Block], text_as_part("text")]
+
+    def as_chat(self) -> list[Json]:
+        """Tools' results are messages of their own, so they are never read as the user's words."""
+        results = [block.as_chat() for block in self.content if isinstance(block, ToolResult)]
+        parts = [block.as_chat() for block in self.content if isinstance(block, Content)]
+        uses = [block for block in self.content if isinstance(block, ToolUse)]
+        if (uses and self.role != "assistant") or (results and self.role != "user"):
+            raise BadInput("messages: tool_use belongs to the assistant, and tool_result to the user")
+        message: Json = {"role": self.role, "content": chat_content(parts)}
+        if uses:
+            calls = [chat_call(use.id, use.name, json.dumps(use.input, ensure_ascii=False)) for use in uses]
+            message |= {"content": message["content"] or None, "tool_calls": calls}
+        return [*results, message] if parts or not results else results
+
+
+class Tool(BaseModel):
+    name: str
+    input_schema: Json
+    description: str | None = None
+    strict: bool | None = None
+
+    def as_chat(self) -> Json:
+        return chat_function(self.name, description=self.description, parameters=self.input_schema, strict=self.strict)
+
+
+class ToolChoice(BaseModel):
+    type: Literal["auto", "any", "tool", "none"]
+    name: str = ""
+    disable_parallel_tool_use: bool | None = None
+
+    def as_chat(self) -> Json:
+        choice = {"any": "required", "tool": chat_function(self.name)}.get(self.type, self.type)
+        return given(tool_choice=choice, parallel_tool_calls=False if self.disable_parallel_tool_use else None)
+
+
+class Thinking(BaseModel):
+    type: Literal["enabled", "adaptive", "disabled"]
+    budget_tokens: int | None = None
+    display: str | None = None
+
+    @property
+    def effort(self) -> str | None:
+        if self.type != "enabled" or self.budget_tokens is None:
+            return None
+        return next((effort for most, effort in _EFFORTS if self.budget_tokens <= most), "high")
+
+
+class OutputFormat(BaseModel):
+    json_schema: Json = Field(alias="schema")
+
+    def as_chat(self) -> Json:
+        return {"type": "json_schema", "json_schema": {"name": "output", "schema": self.json_schema}}
+
+
+class OutputConfig(BaseModel):
+    effort: str | None = None
+    format: Annotated[OutputFormat, of_type("json_schema")] | None = None
+
+
+class MessagesBody(OpenBody):
+    messages: list[InputMessage] = Field(min_length=1, max_length=MAX_HISTORY_MESSAGES)
+    max_tokens: int = Field(gt=0)
+    model: str | None = None
+    system: Annotated[list[Annotated[TextBlock, of_type("text")]], text_as_part("text")] | None = None
+    tools: list[Annotated[Tool, of_type("custom", default="custom")]] | None = None
+    tool_choice: ToolChoice | None = None
+    stop_sequences: list[str] | None = None
+    thinking: Thinking | None = None
+    output_config: OutputConfig | None = None
+    stream: bool | None = Field(default=None, strict=True)
+    remember: bool | None = Field(default=None, strict=True, description="Write the turn to the user's memory")
+
+    @property
+    def shows_thinking(self) -> bool:
+        """A client that has not asked for it takes the first block for the reply."""
+        return self.thinking is not None and self.thinking.type != "disabled" and self.thinking.display != "omitted"
+
+    def as_chat(self) -> Json:
+        system = chat_content([block.as_chat() for block in self.system or ()])
+        messages = [each for message in self.messages for each in message.as_chat()]
+        output = self.output_config or OutputConfig()
+        return {
+            **other_fields(self, _UNSUPPORTED, _IGNORED),
+            **usage_if(bool(self.stream)),
+            **(self.tool_choice.as_chat() if self.tool_choice and self.tools else {}),
+            **given(
+                model=self.model,
+                messages=[{"role": "system", "content": system}, *messages] if system else messages,
+                max_tokens=self.max_tokens,
+                tools=[tool.as_chat() for tool in self.tools] if self.tools else None,
+                stop=self.stop_sequences or None,
+                reasoning_effort=output.effort or (self.thinking and self.thinking.effort),
+                response_format=output.format and output.format.as_chat(),
+                remember=self.remember,
+            ),
+        }

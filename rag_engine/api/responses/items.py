@@ -1,0 +1,120 @@
+"""The items of a conversation, and the chat messages that they stand for."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, model_validator
+
+from rag_engine.api.translation import chat_call, chat_content, given, of_type, text_as_part
+from rag_engine.llm.chat import Json
+
+
+class TextPart(BaseModel):
+    type: Literal["input_text", "output_text"]
+    text: str
+
+    def as_chat(self) -> Json:
+        return {"type": "text", "text": self.text}
+
+
+class RefusalPart(BaseModel):
+    type: Literal["refusal"]
+    refusal: str
+
+    def as_chat(self) -> Json:
+        return {"type": "text", "text": self.refusal}
+
+
+class ImagePart(BaseModel):
+    type: Literal["input_image"]
+    image_url: str | None = None
+    detail: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_url(self) -> "ImagePart":
+        if not self.image_url:
+            raise ValueError("a picture needs image_url; file_id is not supported")
+        return self
+
+    def as_chat(self) -> Json:
+        return {"type": "image_url", "image_url": given(url=self.image_url, detail=self.detail)}
+
+
+class FilePart(BaseModel):
+    type: Literal["input_file"]
+    file_data: str | None = None
+    file_id: str | None = None
+    filename: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_file(self) -> "FilePart":
+        if not (self.file_data or self.file_id):
+            raise ValueError("a file needs file_data or file_id; file_url is not supported")
+        return self
+
+    def as_chat(self) -> Json:
+        return {"type": "file", "file": self.model_dump(exclude={"type"}, exclude_none=True)}
+
+
+Part = Annotated[
+    TextPart | RefusalPart | ImagePart | FilePart,
+    Field(discriminator="type"),
+    of_type("input_text", "output_text", "refusal", "input_image", "input_file"),
+]
+Parts = Annotated[list[Part], text_as_part("input_text")]
+
+
+class MessageItem(BaseModel):
+    type: Literal["message"]
+    role: Literal["system", "developer", "user", "assistant"]
+    content: Parts
+
+
+class CallItem(BaseModel):
+    type: Literal["function_call"]
+    call_id: str
+    name: str
+    arguments: str
+
+
+class CallOutputItem(BaseModel):
+    type: Literal["function_call_output"]
+    call_id: str
+    output: Parts
+
+
+class ReasoningItem(BaseModel):
+    """A chat completion has no place for it."""
+
+    type: Literal["reasoning"]
+
+
+Item = Annotated[
+    MessageItem | CallItem | CallOutputItem | ReasoningItem,
+    Field(discriminator="type"),
+    of_type("message", "function_call", "function_call_output", "reasoning", default="message"),
+]
+ITEMS = TypeAdapter(list[Item])
+
+
+def chat_messages(items: Iterable[Item]) -> list[Json]:
+    """One reply's words and calls are several items, in any order, and one message."""
+    messages: list[Json] = []
+    for item in items:
+        last = messages[-1] if messages else {}
+        if isinstance(item, CallItem):
+            if last.get("role") != "assistant":
+                messages.append({"role": "assistant", "content": None})
+            messages[-1].setdefault("tool_calls", []).append(chat_call(item.call_id, item.name, item.arguments))
+        elif isinstance(item, CallOutputItem):
+            messages.append({"role": "tool", "tool_call_id": item.call_id, "content": _content(item.output)})
+        elif isinstance(item, MessageItem):
+            if item.role == "assistant" and last.get("tool_calls") and not last["content"]:
+                last["content"] = _content(item.content)
+            else:
+                messages.append({"role": item.role, "content": _content(item.content)})
+    return messages
+
+
+def _content(parts: Iterable[Part]) -> str | list[Json]:
+    return chat_content([part.as_chat() for part in parts])

@@ -1,0 +1,124 @@
+import anthropic
+import pytest
+
+from rag_engine.storage.keys import KeyScope
+from tests.support.chat import COERCION
+from tests.support.upstream import DIES, Reply, Status, Upstream
+
+HI = {"model": "m", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
+TOOL = {"name": "weather", "input_schema": {"type": "object"}}
+
+
+def call(arguments, call_id="call_1"):
+    return {"id": call_id, "type": "function", "function": {"name": "weather", "arguments": arguments}}
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as server:
+        yield server
+
+
+@pytest.fixture
+def gateway(make_client, upstream):
+    return make_client(openai_base_url=upstream.url, chat_model="m", model_retries=0)
+
+
+@pytest.fixture
+def sdk(gateway):
+    """It checks every reply and event against the protocol's types."""
+    options = {"api_key": "x", "max_retries": 0, "_strict_response_validation": True}
+    with anthropic.Anthropic(base_url=str(gateway.base_url), **options) as client:
+        yield client
+
+
+def both_ways(sdk, **fields):
+    yield sdk.messages.create(**{**HI, **fields})
+    with sdk.messages.stream(**{**HI, **fields}) as events:
+        yield events.get_final_message()
+
+
+def test_a_request_becomes_the_chat_completion_that_it_stands_for(sdk, upstream):
+    picture = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+    use = {"type": "tool_use", "id": "call_1", "name": "weather", "input": {"city": "Tromsø"}}
+    result = {"type": "tool_result", "tool_use_id": "call_1", "content": COERCION, "is_error": True}
+    message = sdk.messages.create(
+        model="m",
+        max_tokens=50,
+        system=[{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}],
+        messages=[
+            {"role": "user", "content": [picture, {"type": "text", "text": "Weather here?"}]},
+            {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hmm.", "signature": ""}, use]},
+            {"role": "user", "content": [result]},
+        ],
+        tools=[TOOL],
+        tool_choice={"type": "any", "disable_parallel_tool_use": True},
+        stop_sequences=["END"],
+        extra_body={"top_k": 4},
+    )
+    parts = [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]
+    assert upstream.bodies == [
+        {
+            "model": "m",
+            "max_tokens": 50,
+            "messages": [
+                {"role": "system", "content": "Be brief."},
+                {"role": "user", "content": [*parts, {"type": "text", "text": "Weather here?"}]},
+                {"role": "assistant", "content": None, "tool_calls": [call('{"city": "Tromsø"}')]},
+                {"role": "tool", "tool_call_id": "call_1", "content": f"The tool failed.\n{COERCION}"},
+            ],
+            "tools": [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}],
+            "tool_choice": "required",
+            "parallel_tool_calls": False,
+            "stop": ["END"],
+            "top_k": 4,
+        }
+    ]
+    assert message.policy_debug["decision"]["action_class"] == "COMPLY"
+
+
+def test_each_kind_of_reply_is_the_same_whole_and_streamed(sdk, upstream):
+    thought = Reply("<think>Hmm.</think>One two.")
+    for reply, fields, kinds, stop in [
+        (thought, {}, ["text"], "end_turn"),
+        (thought, {"thinking": {"type": "adaptive"}}, ["thinking", "text"], "end_turn"),
+        (Reply("Wait.", [call('{"a": 1}'), call("", "call_2")]), {}, ["text", "tool_use", "tool_use"], "tool_use"),
+        (Reply(tool_calls=[call('{"a": ')], finish_reason="length"), {}, ["tool_use"], "max_tokens"),
+        (Reply(extra={"refusal": "No."}), {}, ["text"], "refusal"),
+        (Reply(""), {}, [], "end_turn"),
+    ]:
+        upstream.script(reply)
+        whole, streamed = both_ways(sdk, **fields)
+        assert ([block.type for block in whole.content], whole.stop_reason) == (kinds, stop)
+        assert [block.to_dict() for block in whole.content] == [
+            block.to_dict(exclude_none=True) for block in streamed.content
+        ]
+        assert (streamed.stop_reason, streamed.usage.input_tokens, streamed.usage.output_tokens) == (stop, 7, 3)
+
+
+def test_errors_have_anthropics_shape(sdk, upstream):
+    for reply, fields, status, kind, words in [
+        (Status(429, retry_after=30), {}, 429, "rate_limit_error", "429"),
+        (Status(400, code="context_length_exceeded"), {}, 400, "invalid_request_error", "prompt is too long"),
+        (Reply(tool_calls=[call("[1]")]), {}, 502, "api_error", "not a JSON object"),
+        ("", {"tools": [{"type": "bash_20250124", "name": "bash"}]}, 400, "invalid_request_error", "bash_20250124"),
+        ("", {"container": "c"}, 400, "invalid_request_error", "container"),
+        ("", {"max_tokens": 0}, 400, "invalid_request_error", "max_tokens"),
+    ]:
+        upstream.script(reply)
+        with pytest.raises(anthropic.APIStatusError, match=words) as raised:
+            sdk.messages.create(**{**HI, **fields})
+        assert (raised.value.status_code, raised.value.body["error"]["type"]) == (status, kind)
+    upstream.script(DIES)
+    with pytest.raises(anthropic.APIStatusError, match="model server"), sdk.messages.stream(**HI) as events:
+        events.until_done()
+
+
+def test_a_key_comes_as_x_api_key_and_metadata_names_the_user(gateway, sdk):
+    key = gateway.engine.stores.keys.add("phone", KeyScope.CHAT, "ada")
+    with pytest.raises(anthropic.AuthenticationError):
+        sdk.messages.create(**HI)
+    with pytest.raises(anthropic.PermissionDeniedError, match=r"metadata\.user_id"):
+        sdk.with_options(api_key=key).messages.create(**HI, metadata={"user_id": "bob"})
+    assert gateway.post("/v1/messages", json=HI, headers={"x-api-key": key}).status_code == 200
+    assert [trace.user_id for trace in gateway.engine.traces.scan()] == ["ada"]

@@ -1,0 +1,207 @@
+import json
+from datetime import UTC, datetime
+
+import openai
+import pytest
+from pydantic import BaseModel
+
+from rag_engine.llm.chat import text_of
+from rag_engine.storage.keys import KeyScope
+from tests.support.upstream import DIES, Reply, Upstream
+
+CALL = {"id": "call_1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
+ADA = {"X-User-Id": "ada"}
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as server:
+        yield server
+
+
+@pytest.fixture
+def make_gateway(make_client, upstream, opened):
+    def make(**settings):
+        client = make_client(openai_base_url=upstream.url, chat_model="m", model_retries=0, **settings)
+        options = {"api_key": "x", "max_retries": 0, "_strict_response_validation": True}
+        client.sdk = opened.enter_context(openai.OpenAI(base_url=f"{client.base_url}/v1", **options))
+        return client
+
+    return make
+
+
+@pytest.fixture
+def gateway(make_gateway):
+    return make_gateway()
+
+
+def say(gateway, text, after=None, headers=ADA, **fields):
+    previous = {"previous_response_id": after.id} if after else {}
+    return gateway.sdk.responses.create(model="m", input=text, extra_headers=headers, **previous, **fields)
+
+
+def is_gone(gateway, response, headers=ADA):
+    answer = gateway.post("/v1/responses", json={"input": "And?", "previous_response_id": response.id}, headers=headers)
+    return (answer.json()["error"] or {}).get("code") == "previous_response_not_found"
+
+
+def test_a_request_becomes_the_chat_completion_that_it_stands_for(gateway, upstream):
+    picture = {"type": "input_image", "image_url": "data:image/png;base64,AAAA", "detail": "low"}
+    items = [
+        {"role": "user", "content": [{"type": "input_text", "text": "Weather here?"}, picture]},
+        {"type": "reasoning", "id": "rs_1", "summary": []},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Wait."}]},
+        {"type": "function_call", "call_id": "call_1", **CALL["function"]},
+        {"type": "function_call_output", "call_id": "call_1", "output": "rain"},
+    ]
+    say(
+        gateway,
+        items,
+        instructions="Be brief.",
+        tools=[{"type": "function", "name": "weather", "parameters": {"type": "object"}, "strict": True}],
+        tool_choice={"type": "function", "name": "weather"},
+        max_output_tokens=50,
+        reasoning={"effort": "low"},
+        metadata={"a": "b"},
+    )
+    image = {"type": "image_url", "image_url": {"url": picture["image_url"], "detail": "low"}}
+    function = {"name": "weather", "parameters": {"type": "object"}, "strict": True}
+    assert upstream.bodies == [
+        {
+            "model": "m",
+            "messages": [
+                {"role": "system", "content": "Be brief."},
+                {"role": "user", "content": [{"type": "text", "text": "Weather here?"}, image]},
+                {"role": "assistant", "content": "Wait.", "tool_calls": [CALL]},
+                {"role": "tool", "tool_call_id": "call_1", "content": "rain"},
+            ],
+            "tools": [{"type": "function", "function": function}],
+            "tool_choice": {"type": "function", "function": {"name": "weather"}},
+            "max_tokens": 50,
+            "reasoning_effort": "low",
+        }
+    ]
+
+
+def test_each_kind_of_reply_is_the_same_whole_and_streamed(gateway, upstream):
+    for reply, kinds, status in [
+        (Reply("<think>Hmm.</think>One two."), ["reasoning", "message"], "completed"),
+        (Reply("Wait.", [CALL, {**CALL, "id": "call_2"}]), ["message", "function_call", "function_call"], "completed"),
+        (Reply("Cut", finish_reason="length"), ["message"], "incomplete"),
+        (Reply(extra={"refusal": "No."}), ["message"], "completed"),
+        (Reply(""), ["message"], "completed"),
+    ]:
+        upstream.script(reply)
+        whole, events = say(gateway, "Hi"), list(say(gateway, "Hi", stream=True))
+        assert ([item.type for item in whole.output], whole.status) == (kinds, status)
+        assert [event.sequence_number for event in events] == list(range(len(events)))
+        streamed = events[-1].response
+        assert [item.model_dump(exclude={"id"}) for item in streamed.output] == [
+            item.model_dump(exclude={"id"}) for item in whole.output
+        ]
+        assert "".join(each.delta for each in events if each.type == "response.output_text.delta") == whole.output_text
+        assert (events[-1].type, streamed.usage.total_tokens) == (f"response.{status}", 10)
+
+
+def test_structured_output_is_parsed_by_the_sdk(gateway, upstream):
+    class Forecast(BaseModel):
+        rain: bool
+
+    upstream.script('{"rain": true}')
+    with gateway.sdk.responses.stream(model="m", input="Rain?", text_format=Forecast) as events:
+        assert events.get_final_response().output_parsed == Forecast(rain=True)
+    assert upstream.bodies[0]["response_format"]["json_schema"]["name"] == "Forecast"
+
+
+def test_what_is_not_supported_is_refused_by_name_and_a_broken_stream_raises(gateway, upstream):
+    for name, fields in {
+        "background": {"background": True},
+        "conversation": {"conversation": "conv_1"},
+        "truncation": {"truncation": "auto"},
+        "web_search": {"tools": [{"type": "web_search"}]},
+        "file_search": {"tool_choice": {"type": "file_search"}},
+        "item_reference": {"input": [{"type": "item_reference", "id": "msg_1"}]},
+        "file_id": {"input": [{"role": "user", "content": [{"type": "input_image", "file_id": "f"}]}]},
+        "input": {"input": []},
+    }.items():
+        with pytest.raises(openai.BadRequestError, match=name):
+            gateway.sdk.responses.create(**{"model": "m", "input": "Hi", **fields})
+    assert upstream.chats == []
+    upstream.script(DIES)
+    with (
+        pytest.raises(openai.APIError, match="model server"),
+        gateway.sdk.responses.stream(model="m", input="Hi") as events,
+    ):
+        events.until_done()
+
+
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def test_a_response_is_continued_after_a_restart_without_its_instructions(make_gateway, upstream, request, database):
+    settings = {"postgres_dsn": request.getfixturevalue("postgres_dsn")} if database == "postgres" else {}
+    gateway = make_gateway(policy_mode="off", **settings)
+    upstream.script("A.", "B.", "C.")
+    first = say(gateway, "One\0.", instructions="Be brief.")
+    second = say(gateway, "Two.", first)
+    gateway.stop()
+    gateway = make_gateway(policy_mode="off", **settings)
+    third = say(gateway, "Three.", second)
+    assert list(map(text_of, upstream.bodies[-1]["messages"])) == ["One\0.", "A.", "Two.", "B.", "Three."]
+    *_, before, last = gateway.engine.traces.scan()
+    assert last.parent_id == before.trace_id
+
+    assert gateway.sdk.responses.retrieve(first.id, extra_headers=ADA).output_text == "A."
+    gateway.sdk.responses.delete(first.id, extra_headers=ADA)
+    say(gateway, "Four.", third)
+    assert list(map(text_of, upstream.bodies[-1]["messages"])) == ["Two.", "B.", "Three.", "C.", "Four."]
+    assert gateway.delete("/user/ada/data").json()["counts"]["responses"] == 3
+
+
+def test_only_its_own_caller_reaches_a_response(gateway):
+    keys = {name: gateway.engine.stores.keys.add(name, KeyScope.CHAT) for name in ("one", "other")}
+    one, other = ({"Authorization": f"Bearer {key}"} for key in keys.values())
+    adas, nobodys = say(gateway, "Hi", headers={**one, **ADA}), say(gateway, "Hi", headers=one)
+    for response, stranger in [
+        (adas, one),
+        (adas, {**one, "X-User-Id": "bob"}),
+        (nobodys, other),
+        (nobodys, one | ADA),
+    ]:
+        assert is_gone(gateway, response, stranger)
+        assert gateway.get(f"/v1/responses/{response.id}", headers=stranger).status_code == 404
+        assert gateway.delete(f"/v1/responses/{response.id}", headers=stranger).status_code == 404
+    assert not is_gone(gateway, adas, other | ADA)
+    assert not is_gone(gateway, nobodys, one)
+
+
+def test_nothing_is_kept_without_store_or_when_passed_through(gateway):
+    assert is_gone(gateway, say(gateway, "Hi", store=False))
+    assert is_gone(gateway, say(gateway, "Hi", headers={**ADA, "X-Passthrough": "1"}))
+    assert gateway.get("/user/ada/export").json()["responses"] == []
+
+
+def test_a_response_is_exported_and_goes_with_every_deletion(gateway, upstream):
+    def stored():
+        return json.dumps(gateway.get("/user/ada/export").json()["responses"])
+
+    deletions = [
+        lambda: gateway.delete("/user/ada/data"),
+        lambda: gateway.delete("/user/ada/recent"),
+        lambda: gateway.delete("/personas/ada/default"),
+        lambda: gateway.delete("/threads/t", params={"user_id": "ada"}),
+        lambda: say(gateway, "Name a bird.", headers={**ADA, "X-Thread-Id": "t"}),
+        lambda: gateway.engine.traces.expire(datetime.now(UTC)),
+    ]
+    for deletion in deletions:
+        gateway.delete("/user/ada/data")
+        upstream.script("A zebulon.", "A wren.")
+        response = say(gateway, "Name a bird.", headers={**ADA, "X-Thread-Id": "t"})
+        assert "zebulon" in stored()
+        deletion()
+        assert "zebulon" not in stored()
+        assert is_gone(gateway, response)
+
+
+def test_a_response_whose_user_is_deleted_while_it_runs_is_answered_and_not_kept(gateway, upstream):
+    upstream.script(lambda body: str(gateway.delete("/user/ada/data").status_code))
+    assert say(gateway, "Hi").output_text == "200"
+    assert gateway.get("/user/ada/export").json()["responses"] == []
