@@ -31,6 +31,7 @@ from rag_engine.api import (
     users,
 )
 from rag_engine.api.address import Address
+from rag_engine.api.admission import Admission
 from rag_engine.api.guard import Guard
 from rag_engine.api.logs import configure_logs
 from rag_engine.api.problems import handle_errors
@@ -73,6 +74,7 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None, w
     app = FastAPI(title="rag-engine", version=version("rag-engine"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.engine = running
     app.state.address = address
+    app.state.admission = Admission(running.settings)
     app.add_middleware(Guard)
     handle_errors(app)
     for module in _ROUTES:

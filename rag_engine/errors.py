@@ -62,6 +62,12 @@ class Conflict(RagEngineError):
     code = "conflict"
 
 
+class Overloaded(RagEngineError):
+    status = 429
+    code = "overloaded"
+    retry_after = 1
+
+
 class ModelError(RagEngineError):
     """The model could not be reached, or gave no usable reply."""
 

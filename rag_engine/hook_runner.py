@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar, get_type_hints
 
 import pluggy
@@ -9,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rag_engine.errors import describe
 from rag_engine.hooks import TurnHooks
+from rag_engine.loading.plugin_breaker import call_plugin
 from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.policy.decision import Decision
 from rag_engine.settings import Mode
@@ -99,9 +101,10 @@ class HookRunner:
     def _call(self, implementation: pluggy.HookImpl, spec: Spec[T], arguments: dict[str, Any]) -> T | None:
         plugin = implementation.plugin_name
         wanted = (*implementation.argnames, *implementation.kwargnames)
+        hook = partial(implementation.function, **{name: arguments[name] for name in wanted if name in arguments})
         try:
             with self.stopwatch.timing(spec.__name__):
-                result = implementation.function(**{name: arguments[name] for name in wanted if name in arguments})
+                result = call_plugin(self.policy, plugin, hook)
         except Exception as error:
             logger.debug("traceback of plugin %s", plugin, exc_info=True)
             fault = self.blame(plugin, spec, f"{type(error).__name__}: {error}")

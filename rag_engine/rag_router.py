@@ -17,6 +17,7 @@ from rag_engine.errors import RagEngineError
 from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import TurnHooks
 from rag_engine.llm.chat import Completion, as_chunk
+from rag_engine.llm.deadline import Deadline
 from rag_engine.policy import invariants
 from rag_engine.policy.decision import ActionClass, Decision
 from rag_engine.policy.reply import FALLBACK, Candidate, Component, ContentPlan, Fact, Prompt, Question, Selection
@@ -25,6 +26,7 @@ from rag_engine.runtime import amendments, turn_record
 from rag_engine.runtime.amendments import Effects
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.request import Sink, TurnRequest, TurnResult
+from rag_engine.runtime.turn_order import alone_in_its_thread
 from rag_engine.runtime.turn_run import MAX_SIDE_QUESTIONS, Attempt, TurnRun
 from rag_engine.turn import Turn
 
@@ -34,23 +36,23 @@ Read = tuple[Attempt, Candidate]
 
 async def run_turn(engine: Engine, request: TurnRequest, sink: Sink | None = None) -> TurnResult:
     """Answers one message. Nothing is stored unless the whole turn succeeds."""
-    # A thread's turns go one at a time, so that each sees the last, and a retry waits for its first attempt.
-    async with engine.lock(request.scope, request.thread_id or request.idempotency_key or request.trace_id):
-        try:
+    deadline = Deadline.of(engine.settings, request.received)
+    try:
+        async with alone_in_its_thread(engine, request, deadline):
             result = await run_sync(turn_record.earlier_result, engine, request) if request.idempotency_key else None
             if result is None:
-                return await _answer(engine, request, sink)
-        except RagEngineError as error:
-            engine.metrics.failed(error.code)
-            raise
+                return await _answer(engine, request, sink, deadline)
+    except RagEngineError as error:
+        engine.metrics.failed(error.code)
+        raise
     if sink:
         await sink(as_chunk(result.completion))
     return result
 
 
-async def _answer(engine: Engine, request: TurnRequest, sink: Sink | None) -> TurnResult:
+async def _answer(engine: Engine, request: TurnRequest, sink: Sink | None, deadline: Deadline) -> TurnResult:
     run, turn, questions = await run_sync(_decide, engine, request)
-    run.sink = sink
+    run.sink, run.calls.deadline = sink, deadline
     async with run.calls:
         turn = await run.ask(turn, questions[:MAX_SIDE_QUESTIONS])
         turn, prompts = await run_sync(_plan, run, turn)

@@ -47,6 +47,7 @@ class Settings(BaseSettings):
     policy_candidates: Annotated[Literal["auto", "1", "2", "3"], Folded] = "auto"
     policy_self_check: Flag = True
     policy_on_error: Annotated[Literal["open", "closed"], Folded] = "open"
+    plugin_timeout: float = Field(default=10, gt=0, le=86_400)
     policy_experiment: Path | None = None
     policy_prompt_budget: int = Field(default=24_000, gt=0)
 
@@ -57,6 +58,7 @@ class Settings(BaseSettings):
     local_model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     local_max_tokens: int = Field(default=256, gt=0)
     model_timeout: float = Field(default=120, gt=0)
+    turn_timeout: float | None = Field(default=None, gt=0)
     model_retries: int = Field(default=2, ge=0, le=10)
     model_max_tokens_field: Annotated[Literal["max_tokens", "max_completion_tokens"], Folded] | None = None
     embed_model: str = "local"
@@ -78,6 +80,7 @@ class Settings(BaseSettings):
 
     rag_api_key: SecretStr | None = None
     rag_allowed_hosts: Names = ()
+    rag_max_backlog: int = Field(default=64, gt=0)
     rag_url: Url | None = None
     rag_log_level: Annotated[Literal["debug", "info", "warning", "error"], Folded] = "info"
     rag_log_format: Annotated[Literal["text", "json"], Folded] = "text"

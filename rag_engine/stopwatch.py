@@ -13,6 +13,20 @@ class Stopwatch:
         self._started = perf_counter()
         self._spent: defaultdict[str, float] = defaultdict(float)
         self._running: dict[str, float] = {}
+        self.is_queueing = False
+        """The turn is waiting for an earlier one of its thread."""
+
+    @property
+    def awaits_model(self) -> bool:
+        return MODEL in self._running
+
+    @contextmanager
+    def queueing(self) -> Iterator[None]:
+        self.is_queueing = True
+        try:
+            yield
+        finally:
+            self.is_queueing = False
 
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:

@@ -105,9 +105,9 @@ class GatewayTurn:
 
     async def _answer(self, sink: Sink | None = None) -> Answer:
         engine, request = self.engine, self.request
+        self.http.state.ticket.stopwatch = request.stopwatch
         if not self.governed:
-            reply = await pass_through(engine.model, request.messages or [], request.params, request.stopwatch, sink)
-            return reply, None
+            return await pass_through(engine, request, request.messages or [], sink), None
         result = await run_turn(engine, request, sink)
         return result.completion, result.trace
 

@@ -1,7 +1,8 @@
-"""The one middleware: it gives each request a trace id, an access check, a bounded body and at most one user."""
+"""The one middleware: it sheds load, and gives a request a trace id, an access check, a bounded body and one user."""
 
 import json
 import logging
+from contextlib import nullcontext
 from time import perf_counter
 from uuid import uuid4
 
@@ -10,12 +11,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rag_engine.api.access import OWNER, authenticate, authorize
+from rag_engine.api.admission import Ticket, is_turn
 from rag_engine.api.bodies import read_body
 from rag_engine.api.logs import current_trace_id
 from rag_engine.api.naming import named_user, place_user
 from rag_engine.api.problems import response_for
 from rag_engine.api.route_table import OPEN_SCOPE
-from rag_engine.errors import BadInput, Forbidden, RagEngineError
+from rag_engine.errors import BadInput, Forbidden, Overloaded, RagEngineError
 
 logger = logging.getLogger(__name__)
 
@@ -37,11 +39,12 @@ class Guard:
         current_trace_id.set(trace_id)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         started, status = perf_counter(), None
+        state, ticket = scope["app"].state, scope["state"].setdefault("ticket", Ticket())
 
         async def send_stamped(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                status = message["status"]
+                status, ticket.awaits_client = message["status"], True
                 headers = MutableHeaders(scope=message)
                 headers.setdefault("X-Trace-Id", trace_id)
                 headers.setdefault("X-Request-Id", Headers(scope=scope).get("x-request-id") or trace_id)
@@ -49,11 +52,14 @@ class Guard:
             await send(message)
 
         try:
-            await self._app(scope, _replaying(await _admit(scope, receive, path), receive), send_stamped)
+            with state.admission.admitted(ticket) if is_turn(scope) else nullcontext():
+                await self._app(scope, _replaying(await _checked_body(scope, receive, path), receive), send_stamped)
         except ClientDisconnect:
             logger.info("the client left")
         except Exception as error:
-            if not isinstance(error, RagEngineError):
+            if isinstance(error, Overloaded):
+                state.engine.metrics.failed(error.code)
+            elif not isinstance(error, RagEngineError):
                 logger.exception("unexpected error")
                 error = RagEngineError(f"internal error; the log has it under trace id {trace_id}")
             if status is None:
@@ -64,9 +70,9 @@ class Guard:
         logger.log(level, "%s %s %s in %.0f ms", scope["method"], route, status, (perf_counter() - started) * 1000)
 
 
-async def _admit(scope: Scope, receive: Receive, path: str) -> bytes:
+async def _checked_body(scope: Scope, receive: Receive, path: str) -> bytes:
     """Returns the body that the route is to read."""
-    state, key = scope["app"].state, OWNER
+    state, ticket, key = scope["app"].state, scope["state"]["ticket"], OWNER
     needs, user_in_path = state.routes.match(scope, path)
     if needs.scope != OPEN_SCOPE:
         key = scope["state"]["key"] = await authenticate(state.engine.settings, state.engine.stores.keys, scope)
@@ -74,7 +80,9 @@ async def _admit(scope: Scope, receive: Receive, path: str) -> bytes:
     state.address.learn(scope.get("server"))
     if "\0" in path or b"%00" in scope["query_string"]:
         raise BadInput("the URL must not contain NUL")
+    ticket.awaits_client = True
     body, fields = await read_body(scope, receive, path)
+    ticket.awaits_client = False
     if key.bound_user and "body" in needs.user_in and body and fields is None:
         raise Forbidden("body: with a key that is bound to a user, it must be a JSON object")
     user = named_user(scope, needs, user_in_path, fields, key.bound_user) if needs.user_in else ""

@@ -1,5 +1,7 @@
 """Liveness, readiness, metrics, and what the console needs to know of the service."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -18,9 +20,10 @@ async def healthz(engine: EngineDep) -> Json:
 
 
 @router.get("/readyz", openapi_extra=OPEN)
-def readyz(engine: EngineDep) -> Response:
+async def readyz(engine: EngineDep) -> Response:
     """Chat goes on without Qdrant or the policy, so then it is `degraded`. It is open, so it gives no causes."""
-    checks = {store: "down" if error else "ok" for store, error in engine.stores.ping().items()}
+    faults = await asyncio.to_thread(engine.stores.ping)  # Not one of the threads that turns queue for.
+    checks = {store: "down" if error else "ok" for store, error in faults.items()}
     checks["policy"] = "failing" if engine.policy_failure else "ok"
     model = model_status(engine.model).state
     ready = checks["sql"] == "ok" and model in ("ready", "idle")

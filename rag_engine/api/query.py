@@ -67,10 +67,12 @@ async def query(
         trace_id=trace_id,
     )
 
+    http.state.ticket.stopwatch = request.stopwatch
+
     async def answer(sink: Sink | None = None) -> Json:
         if body.bare:
             messages = [{"role": "user", "content": body.message}]
-            reply = await pass_through(engine.model, messages, request.params, request.stopwatch, sink)
+            reply = await pass_through(engine, request, messages, sink)
             explanation = {"model": {"id": reply.model or engine.model.name}}
             return {"answer": reply.text, "memory_used": [], "system_prompt": "", "meta_explanation": explanation}
         return _answer(engine, await run_turn(engine, request, sink))

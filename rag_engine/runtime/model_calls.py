@@ -8,9 +8,11 @@ from typing import Self, TypeVar
 from rag_engine.errors import ModelError
 from rag_engine.llm.chat import ChatModel, ChatRequest, Completion, Json, added_usage
 from rag_engine.llm.choices import EveryChoice
+from rag_engine.llm.deadline import Deadline, UntilDeadline
 from rag_engine.policy.reply import PLAIN, Question
+from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.pending_reply import PendingReply
-from rag_engine.runtime.request import Sink
+from rag_engine.runtime.request import Sink, TurnRequest
 from rag_engine.stopwatch import MODEL, Stopwatch
 from rag_engine.trace import ModelCall
 
@@ -40,6 +42,7 @@ class ModelCalls:
         self.warnings: list[str] = []
         self.verbatim: set[PendingReply] = set()
         """The replies that were read and are no plain text: a refusal, audio, or nothing."""
+        self.deadline = Deadline()
         self._model = model
         self._params = params
         self._stopwatch = stopwatch
@@ -78,7 +81,7 @@ class ModelCalls:
         """Begins a reply with the client's own fields. A judged one has no further choices, which would go unjudged."""
         unwanted = {*(() if streamed else ("stream_options",)), *(("n",) if judged else ())}
         params = {name: value for name, value in self._params.items() if name not in unwanted}
-        return self._begin(purpose, ChatRequest(messages, params), streamed)
+        return self._begin(purpose, ChatRequest(messages, params), streamed, self.deadline)
 
     def ask(self, question: Question, messages: list[Json]) -> PendingReply:
         params = {name: value for name, value in self._params.items() if name not in _SHAPE_OF_THE_REPLY}
@@ -91,7 +94,7 @@ class ModelCalls:
             params[limit] = max(question.max_tokens, self._params[limit])
         if question.model:
             params["model"] = question.model
-        return self._begin(question.name, ChatRequest(messages, {**params, "temperature": 0}), streamed=False)
+        return self._begin_aside(question, ChatRequest(messages, {**params, "temperature": 0}))
 
     async def answer(self, question: Question, asked: PendingReply) -> str | None:
         """None if it failed, was cut off or is empty, which counts for nothing."""
@@ -145,10 +148,14 @@ class ModelCalls:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _begin(self, purpose: str, request: ChatRequest, streamed: bool) -> PendingReply:
+    def _begin_aside(self, question: Question, request: ChatRequest) -> PendingReply:
+        """A side question must not use up the reply's time."""
+        return self._begin(question.name, request, streamed=False, deadline=self.deadline.halfway())
+
+    def _begin(self, purpose: str, request: ChatRequest, streamed: bool, deadline: Deadline) -> PendingReply:
         wanted = request.params.get("n")
         model = EveryChoice(self._model, wanted) if isinstance(wanted, int) and wanted > 1 else self._model
-        self._calls.append((purpose, PendingReply(model, request, streamed)))
+        self._calls.append((purpose, PendingReply(UntilDeadline(model, deadline), request, streamed)))
         return self._calls[-1][1]
 
     async def _whatever_the_temperature(self, question: Question, asked: PendingReply) -> Completion:
@@ -159,15 +166,14 @@ class ModelCalls:
             if error.upstream_status != HTTPStatus.BAD_REQUEST:
                 raise
         params = {name: value for name, value in asked.request.params.items() if name != "temperature"}
-        again = self._begin(question.name, ChatRequest(asked.request.messages, params), streamed=False)
+        again = self._begin_aside(question, ChatRequest(asked.request.messages, params))
         return await self.waiting(again.whole())
 
 
-async def pass_through(
-    model: ChatModel, messages: list[Json], params: Json, stopwatch: Stopwatch, sink: Sink | None
-) -> Completion:
+async def pass_through(engine: Engine, request: TurnRequest, messages: list[Json], sink: Sink | None) -> Completion:
     """The model's own answer to exactly these messages: no policy, no retrieval, nothing stored."""
-    async with ModelCalls(model, params, stopwatch) as calls:
+    async with ModelCalls(engine.model, request.params, request.stopwatch) as calls:
+        calls.deadline = Deadline.of(engine.settings, request.received)
         reply = calls.reply(PLAIN, messages, streamed=sink is not None)
         return await calls.waiting(reply.relay(sink) if sink else reply.whole())
 
