@@ -9,6 +9,8 @@ from importlib.metadata import version
 
 from anyio.to_thread import run_sync
 from fastapi import FastAPI
+from fastapi.telemetry import TelemetryConfig
+from opentelemetry.trace import ProxyTracerProvider, get_tracer_provider
 
 from rag_engine.api import (
     cards,
@@ -31,7 +33,7 @@ from rag_engine.api import (
     users,
 )
 from rag_engine.api.address import Address
-from rag_engine.api.admission import Admission
+from rag_engine.api.admission import Admission, is_turn
 from rag_engine.api.guard import Guard
 from rag_engine.api.logs import configure_logs
 from rag_engine.api.problems import handle_errors
@@ -71,7 +73,14 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None, w
             await running.model.aclose()
 
     # The interactive docs are off, since they load their scripts from another host.
-    app = FastAPI(title="rag-engine", version=version("rag-engine"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="rag-engine",
+        version=version("rag-engine"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        telemetry=_telemetry(),
+    )
     app.state.engine = running
     app.state.address = address
     app.state.admission = Admission(running.settings)
@@ -83,6 +92,17 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None, w
         app.include_router(router, prefix=f"/plugins/{plugin}", tags=[plugin])
     app.state.routes = RouteTable(app)
     return app
+
+
+def _telemetry() -> TelemetryConfig:
+    """Spans for turns alone: other routes have users' ids in their paths. A host's own provider is left as it is."""
+    return TelemetryConfig(
+        auto_configure=isinstance(get_tracer_provider(), ProxyTracerProvider),
+        exclude=lambda scope: not is_turn(scope),
+        operation_spans=False,
+        metrics=False,
+        logs=False,
+    )
 
 
 async def _maintain(engine: Engine) -> None:

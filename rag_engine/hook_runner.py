@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeVar, get_type_hints
 
 import pluggy
+from opentelemetry.trace import StatusCode, get_current_span, get_tracer
 from pydantic import TypeAdapter, ValidationError
 
 from rag_engine.errors import describe
@@ -20,6 +22,7 @@ from rag_engine.trace import Fault
 from rag_engine.turn import Turn
 
 logger = logging.getLogger(__name__)
+_tracer = get_tracer("rag_engine")
 
 T = TypeVar("T")
 Spec = Callable[..., T | None]
@@ -102,8 +105,9 @@ class HookRunner:
         plugin = implementation.plugin_name
         wanted = (*implementation.argnames, *implementation.kwargnames)
         hook = partial(implementation.function, **{name: arguments[name] for name in wanted if name in arguments})
+        span = _hook_span(plugin, spec.__name__) if get_current_span().is_recording() else nullcontext()
         try:
-            with self.stopwatch.timing(spec.__name__):
+            with self.stopwatch.timing(spec.__name__), span:
                 result = call_plugin(self.policy, plugin, hook)
         except Exception as error:
             logger.debug("traceback of plugin %s", plugin, exc_info=True)
@@ -129,3 +133,20 @@ class HookRunner:
         if turn is not None and self._frozen is not None and turn.decision != self._frozen:
             object.__setattr__(turn, "decision", self._frozen.model_copy(deep=True))
             self.blame(plugin, spec, "changed the Decision after govern; it was restored")
+
+
+@contextmanager
+def _hook_span(plugin: str, hook: str) -> Iterator[None]:
+    """Without an error's message, which may quote the user."""
+    with _tracer.start_as_current_span(
+        f"{hook} {plugin}",
+        attributes={"rag.hook": hook, "rag.plugin": plugin},
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        try:
+            yield
+        except Exception as error:
+            span.set_attribute("error.type", type(error).__name__)
+            span.set_status(StatusCode.ERROR)
+            raise

@@ -26,6 +26,7 @@ from rag_engine.runtime import amendments, turn_record
 from rag_engine.runtime.amendments import Effects
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.request import Sink, TurnRequest, TurnResult
+from rag_engine.runtime.telemetry import in_turn_span
 from rag_engine.runtime.turn_order import alone_in_its_thread
 from rag_engine.runtime.turn_run import MAX_SIDE_QUESTIONS, Attempt, TurnRun
 from rag_engine.turn import Turn
@@ -36,6 +37,10 @@ Read = tuple[Attempt, Candidate]
 
 async def run_turn(engine: Engine, request: TurnRequest, sink: Sink | None = None) -> TurnResult:
     """Answers one message. Nothing is stored unless the whole turn succeeds."""
+    return await in_turn_span(engine, request, _answer_once(engine, request, sink))
+
+
+async def _answer_once(engine: Engine, request: TurnRequest, sink: Sink | None) -> TurnResult:
     deadline = Deadline.of(engine.settings, request.received)
     try:
         async with alone_in_its_thread(engine, request, deadline):

@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 import httpx2
 import openai
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from rag_engine.errors import ModelError
 from rag_engine.limits import MAX_GATEWAY_BODY_BYTES
@@ -35,6 +36,9 @@ _TOKEN_LIMITS = ("max_completion_tokens", "max_tokens")
 
 
 class UpstreamModel:
+    provider = "openai"
+    """OpenTelemetry's name for the protocol."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._url = settings.openai_base_url or OPENAI_URL
@@ -146,12 +150,16 @@ class UpstreamModel:
         return body
 
     async def _post(self, path: str, body: Json) -> Json:
-        return wire.parse(await self._client.post(path, body=body, cast_to=bytes))
+        return wire.parse(
+            await self._client.post(path, body=body, cast_to=bytes, options={"headers": _trace_headers()})
+        )
 
     async def _chunks(self, body: Json) -> AsyncGenerator[Chunk]:
         """One attempt at a stream."""
         create = self._client.chat.completions.with_streaming_response.create
-        async with create(model=body["model"], messages=[], stream=True, extra_body=body) as response:
+        async with create(
+            model=body["model"], messages=[], stream=True, extra_body=body, extra_headers=_trace_headers()
+        ) as response:
             if "application/json" in response.headers.get("content-type", ""):
                 yield as_chunk(wire.read_completion(wire.parse(await response.read())))
                 return
@@ -239,6 +247,13 @@ class UpstreamModel:
         for secret in filter(None, (self._key, unquote(parts.password or ""), parts.query)):
             message = message.replace(secret, "***")
         return message[:MAX_ERROR_CHARS]
+
+
+def _trace_headers() -> dict[str, str]:
+    """The trace's ids alone. The caller's baggage is not the model server's business."""
+    headers: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(headers)
+    return headers
 
 
 def _is_transient(error: ModelError) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence
+from functools import partial
 from http import HTTPStatus
 from typing import Self, TypeVar
 
@@ -13,6 +14,7 @@ from rag_engine.policy.reply import PLAIN, Question
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.pending_reply import PendingReply
 from rag_engine.runtime.request import Sink, TurnRequest
+from rag_engine.runtime.telemetry import in_call_span
 from rag_engine.stopwatch import MODEL, Stopwatch
 from rag_engine.trace import ModelCall
 
@@ -155,7 +157,8 @@ class ModelCalls:
     def _begin(self, purpose: str, request: ChatRequest, streamed: bool, deadline: Deadline) -> PendingReply:
         wanted = request.params.get("n")
         model = EveryChoice(self._model, wanted) if isinstance(wanted, int) and wanted > 1 else self._model
-        self._calls.append((purpose, PendingReply(UntilDeadline(model, deadline), request, streamed)))
+        begin = partial(PendingReply, UntilDeadline(model, deadline), request, streamed)
+        self._calls.append((purpose, in_call_span(self._model, purpose, request, begin)))
         return self._calls[-1][1]
 
     async def _whatever_the_temperature(self, question: Question, asked: PendingReply) -> Completion:
