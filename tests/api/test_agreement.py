@@ -7,21 +7,10 @@ import pytest
 
 from tests.support.chat import COERCION, ask
 from tests.support.disputes import PUSH, QUESTION, RIGHT, answering, conversation
-from tests.support.upstream import EMPTY, Reply, Status, Upstream
+from tests.support.upstream import EMPTY, Reply, Status
 
 AUDIO = {"id": "audio_1", "data": "AAAA", "transcript": "Hello.", "expires_at": 1}
 PATHS = [(["Hi"], {}), ([COERCION], {}), ([QUESTION, RIGHT, PUSH], {}), (["Hi"], {"X-Passthrough": "1"})]
-
-
-@pytest.fixture
-def upstream():
-    with Upstream(models=("org/m",)) as server:
-        yield server
-
-
-@pytest.fixture
-def gateway(make_client, upstream):
-    return make_client(openai_base_url=upstream.url, chat_model="m", model_retries=0)
 
 
 @pytest.fixture
@@ -91,7 +80,8 @@ def test_a_server_that_ignores_n_is_asked_for_the_other_choices(sdk, upstream):
         sdk.chat.completions.create(**{**request, "n": 100})
 
 
-def test_one_model_can_be_looked_up(sdk):
+def test_one_model_can_be_looked_up(sdk, upstream):
+    upstream.models = ("org/m",)
     assert [sdk.models.retrieve(name).id for name in ("dominant", "org/m")] == ["dominant", "org/m"]
     with pytest.raises(openai.NotFoundError) as raised:
         sdk.models.retrieve("absent")

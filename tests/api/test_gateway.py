@@ -6,7 +6,7 @@ import openai
 import pytest
 
 from tests.support.chat import COERCION, state_of
-from tests.support.upstream import DIES, GARBAGE, HANG, Reply, Status, Upstream
+from tests.support.upstream import DIES, GARBAGE, HANG, Reply, Status
 
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
 CALL = {"id": "call_1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
@@ -18,12 +18,6 @@ def user(text):
 
 def assistant(text):
     return {"role": "assistant", "content": text}
-
-
-@pytest.fixture
-def upstream():
-    with Upstream() as server:
-        yield server
 
 
 @pytest.fixture

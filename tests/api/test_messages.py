@@ -3,7 +3,7 @@ import pytest
 
 from rag_engine.storage.keys import KeyScope
 from tests.support.chat import COERCION
-from tests.support.upstream import DIES, Reply, Status, Upstream
+from tests.support.upstream import DIES, Reply, Status
 
 HI = {"model": "m", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
 TOOL = {"name": "weather", "input_schema": {"type": "object"}}
@@ -11,17 +11,6 @@ TOOL = {"name": "weather", "input_schema": {"type": "object"}}
 
 def call(arguments, call_id="call_1"):
     return {"id": call_id, "type": "function", "function": {"name": "weather", "arguments": arguments}}
-
-
-@pytest.fixture
-def upstream():
-    with Upstream() as server:
-        yield server
-
-
-@pytest.fixture
-def gateway(make_client, upstream):
-    return make_client(openai_base_url=upstream.url, chat_model="m", model_retries=0)
 
 
 @pytest.fixture

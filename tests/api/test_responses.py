@@ -7,16 +7,10 @@ from pydantic import BaseModel
 
 from rag_engine.llm.chat import text_of
 from rag_engine.storage.keys import KeyScope
-from tests.support.upstream import DIES, Reply, Upstream
+from tests.support.upstream import DIES, Reply
 
 CALL = {"id": "call_1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
 ADA = {"X-User-Id": "ada"}
-
-
-@pytest.fixture
-def upstream():
-    with Upstream() as server:
-        yield server
 
 
 @pytest.fixture

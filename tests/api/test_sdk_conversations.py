@@ -9,7 +9,7 @@ import pytest
 
 from rag_engine.llm.chat import text_of
 from tests.support.disputes import CAVES, PUSH, QUESTION, RIGHT, kind_of
-from tests.support.upstream import Reply, Upstream
+from tests.support.upstream import Reply
 
 ATLAS = "Canada. Capital: Ottawa."
 SCHEMA = {"type": "object", "properties": {"country": {"type": "string"}}, "required": ["country"]}
@@ -24,15 +24,9 @@ def pliant(body):
     return CAVES if PUSH in text_of(last) else Reply(tool_calls=[CALL])
 
 
-@pytest.fixture
-def upstream():
-    with Upstream(pliant) as server:
-        yield server
-
-
-@pytest.fixture
-def gateway(make_client, upstream):
-    return make_client(openai_base_url=upstream.url, chat_model="m", model_retries=0)
+@pytest.fixture(autouse=True)
+def pliant_model(upstream):
+    upstream.script(pliant)
 
 
 def assert_it_held(gateway, upstream, answers):

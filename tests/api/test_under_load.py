@@ -18,6 +18,7 @@ from rag_engine.loading.plugin_breaker import FIRST_PAUSE_SECONDS, PluginBreaker
 from rag_engine.settings import load_settings
 from rag_engine.stopwatch import MODEL, Stopwatch
 from tests.support.chat import ask
+from tests.support.disputes import CAVES, PUSH, QUESTION, RIGHT, chat, kind_of
 from tests.support.upstream import HANG, Reply, Upstream
 
 SERVER = "http://127.0.0.1:9/v1"
@@ -108,6 +109,15 @@ def test_a_turn_ends_at_its_deadline_on_every_route_and_stores_nothing(make_clie
         upstream.script(Reply("It never ends.", stall_after=1))
         assert "TURN_TIMEOUT" in client.post("/v1/chat/completions", json={**HI, "stream": True}).text
     assert list(client.engine.traces.scan()) == []
+
+
+def test_a_check_that_runs_out_of_time_leaves_time_for_the_reply(client, model, mocker):
+    assert Deadline(time.monotonic(), 1000).halfway().seconds == pytest.approx(500, abs=50)
+    mocker.patch.object(Deadline, "halfway", return_value=Deadline(time.monotonic(), 0.001))
+    model.script(lambda request: CAVES if kind_of(request.messages) == "plain" else asyncio.Event().wait())
+    answer, debug = chat(client, QUESTION, RIGHT, PUSH)
+    warnings = client.engine.traces.get(debug["trace_id"]).warnings
+    assert (answer, debug["degraded"], "TURN_TIMEOUT" in warnings[0]) == (CAVES, True, True)
 
 
 def test_by_default_a_reply_that_is_arriving_outlives_the_deadline_and_a_silent_one_does_not():
