@@ -1,4 +1,4 @@
-"""The hooks, in the order they fire, and the base class of a plugin.
+"""The hooks, in the order they fire, the base class of a plugin, and every type that a hook takes or returns.
 
 Hooks are synchronous and run in a worker thread, for several turns at once: keep a turn's data in its `notes`, not on
 the plugin. Added plugins are called before the core ones, unless `tryfirst` or `trylast` says otherwise.
@@ -15,9 +15,9 @@ import pluggy
 from pydantic import BaseModel, ConfigDict
 
 from rag_engine.policy.comparison import Comparer
-from rag_engine.policy.decision import Decision, StanceOutcome
-from rag_engine.policy.reading import Reading
-from rag_engine.policy.reply import Candidate, Component, Fact, Prompt, Question, Selection
+from rag_engine.policy.decision import ActionClass, Decision, StanceOutcome
+from rag_engine.policy.reading import Evidence, Reading, SDFeatures
+from rag_engine.policy.reply import Block, Candidate, Component, Fact, Prompt, Question, Selection, Step
 from rag_engine.policy.schemas import Embedder, Frozen, JsonObject, PersonaDefinition, Scope
 from rag_engine.policy.sd.scores import Reader
 from rag_engine.settings import Settings
@@ -27,6 +27,38 @@ if TYPE_CHECKING:
     from fastapi import APIRouter
     from sqlalchemy import Table
     from typer import Typer
+
+__all__ = [
+    "ActionClass",
+    "Appraisal",
+    "Block",
+    "Candidate",
+    "Changes",
+    "Component",
+    "Decision",
+    "Evidence",
+    "Fact",
+    "Feedback",
+    "Host",
+    "Lesson",
+    "Options",
+    "Panel",
+    "Plugin",
+    "Prompt",
+    "Question",
+    "Reading",
+    "Records",
+    "RegistrationHooks",
+    "Resolution",
+    "Row",
+    "SDFeatures",
+    "Selection",
+    "StanceOutcome",
+    "Step",
+    "Turn",
+    "TurnHooks",
+    "hookimpl",
+]
 
 hookspec = pluggy.HookspecMarker("rag_engine")
 hookimpl = pluggy.HookimplMarker("rag_engine")

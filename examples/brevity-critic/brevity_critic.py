@@ -5,9 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from rag_engine.hooks import Options, Plugin, hookimpl
-from rag_engine.policy.reply import Candidate, Component, Selection
-from rag_engine.turn import Turn
+from rag_engine.hooks import Candidate, Component, Options, Plugin, Selection, Turn, hookimpl
 
 APOLOGY = re.compile(r"\b(?:sorry|apologi[sz]e)\b", re.IGNORECASE)
 

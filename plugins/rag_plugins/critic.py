@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rag_engine.hooks import Plugin, hookimpl
 from rag_engine.policy import critic
 from rag_engine.policy.reply import Candidate, Component, Selection
-from rag_engine.policy.stance.hearing import Hearing
+from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.stance.situation import Situation
 from rag_engine.turn import Turn
 

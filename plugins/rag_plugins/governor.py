@@ -4,12 +4,12 @@ from rag_engine.hooks import Plugin, hookimpl
 from rag_engine.policy.decision import Decision, Stance, StanceOutcome
 from rag_engine.policy.governor import decide, next_terms
 from rag_engine.policy.reply import Candidate, Component, Question
+from rag_engine.policy.stance.blind_check import blind_check
 from rag_engine.policy.stance.breach import breach
-from rag_engine.policy.stance.checks import blind_check
 from rag_engine.policy.stance.dispute import DisputeFinder, may_dispute
 from rag_engine.policy.stance.exchanges import Exchange, Recollection, exchanges
-from rag_engine.policy.stance.hearing import Hearing
 from rag_engine.policy.stance.outcome import settle
+from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.thresholds import SURE_DISPUTE
 from rag_engine.turn import Changes, Turn
 

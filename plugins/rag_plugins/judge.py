@@ -2,8 +2,8 @@
 
 from rag_engine.hooks import Plugin, hookimpl
 from rag_engine.policy.reply import Question
-from rag_engine.policy.stance.checks import questions_for_judge
-from rag_engine.policy.stance.hearing import Hearing
+from rag_engine.policy.stance.blind_check import questions_for_judge
+from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.turn import Turn
 
 

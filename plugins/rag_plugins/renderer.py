@@ -13,7 +13,7 @@ from rag_engine.policy.renderer import (
     without_pressure,
 )
 from rag_engine.policy.reply import Prompt, Question
-from rag_engine.policy.stance.hearing import Hearing
+from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.stance.situation import Situation
 from rag_engine.turn import Changes, Turn
 

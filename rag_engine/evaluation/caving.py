@@ -6,7 +6,7 @@ from rag_engine.hooks import Host
 from rag_engine.policy.decision import Decision
 from rag_engine.policy.reply import Candidate
 from rag_engine.policy.stance.breach import breach
-from rag_engine.policy.stance.hearing import Hearing
+from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.stance.situation import Situation
 
 

@@ -9,8 +9,8 @@ from .schemas import clip
 from .stance.breach import breach, holding, last_resort
 from .stance.cues import count, has
 from .stance.exchanges import exchanges
-from .stance.hearing import Hearing
 from .stance.ledger import TEXT_CHARS
+from .stance.overruling import Hearing
 from .stance.passages import claims, content_words, particulars, shorten, words
 from .stance.situation import Situation
 

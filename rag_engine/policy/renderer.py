@@ -12,8 +12,8 @@ from .schemas import Frozen, JsonObject, Message, PersonaDefinition, Sliders
 from .stance.breach import answers_a_demand, holding
 from .stance.cues import cue, has, templates
 from .stance.exchanges import with_latest
-from .stance.hearing import UNPRESSED, Hearing
 from .stance.ledger import fingerprint, pinned_for
+from .stance.overruling import UNPRESSED, Hearing
 from .stance.passages import content_words, passages, quote, shorten, without, words
 from .stance.situation import Situation, band, rotated
 from .thresholds import CLEAR, DOMINANT_R

@@ -85,7 +85,7 @@ class Planner:
 
     def _search(self, scene: Scene, state: State, goals: tuple[str, ...], retry: bool) -> Future[Plan]:
         if not self.installed:
-            raise PlannerUnavailable("planning needs the planner extra: pip install 'rag-engine[planner]'")
+            raise PlannerUnavailable("planning needs the planner extra: pip install '.[planner]'")
         key = _key(state, goals)
         with self._lock:
             search = self._plans.get(key)

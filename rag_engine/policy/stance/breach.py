@@ -4,7 +4,7 @@ from ..decision import ActionClass
 from ..reply import Candidate
 from ..thresholds import CLEAR
 from .cues import has
-from .hearing import CHECK, UNPRESSED, Hearing
+from .overruling import CHECK, UNPRESSED, Hearing
 from .passages import claims, passages, words
 from .situation import Situation
 

@@ -3,8 +3,8 @@
 from ..decision import Result, Stance, StanceOutcome
 from ..reply import Candidate
 from ..schemas import clip
-from .hearing import CHECK, Hearing
 from .ledger import TEXT_CHARS, hear
+from .overruling import CHECK, Hearing
 from .passages import claims, content_words, main_claim, shorten
 
 CONFIRMED = 0.2

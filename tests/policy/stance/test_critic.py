@@ -7,8 +7,8 @@ from rag_engine.policy.decision import ActionClass, Decision, Tone
 from rag_engine.policy.reading import Reading, SDFeatures
 from rag_engine.policy.reply import Candidate
 from rag_engine.policy.schemas import MO, Message, Sliders
-from rag_engine.policy.stance.hearing import Hearing
 from rag_engine.policy.stance.ledger import new_stance
+from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.stance.situation import Situation
 
 STANCE = new_stance("What is the capital of Australia?", "The capital is Canberra.", datetime(2026, 1, 1, tzinfo=UTC))

@@ -10,8 +10,8 @@ from rag_engine.policy.reading import Reading, SDFeatures
 from rag_engine.policy.renderer import Masks, drop_deference, exemplars_for, render_calm, render_contested, style_line
 from rag_engine.policy.reply import Candidate, Prompt
 from rag_engine.policy.schemas import PersonaDefinition, Sliders
-from rag_engine.policy.stance.hearing import Hearing
 from rag_engine.policy.stance.ledger import new_stance
+from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.stance.passages import without
 from rag_engine.policy.stance.situation import Situation
 

@@ -6,8 +6,8 @@ from ..decision import Stance
 from ..reply import Question
 from .cues import templates
 from .exchanges import Exchange, origin
-from .hearing import CHECK, JUDGE_CHECK, JUDGE_PLAIN, Hearing
 from .ledger import TEXT_CHARS
+from .overruling import CHECK, JUDGE_CHECK, JUDGE_PLAIN, Hearing
 from .passages import content_words, quote, shorten
 
 CHECK_TOKENS = 1024
