@@ -14,7 +14,7 @@ from anyio import from_thread, to_thread
 from rag_engine.errors import BadInput, ModelError
 from rag_engine.llm.chat import ChatRequest, Chunk, Completion, Json, as_chunk
 from rag_engine.llm.reasoning import split_reasoning
-from rag_engine.loading.catalogue import Wish
+from rag_engine.loading.flags import PluginSwitch
 from rag_engine.loading.policies import Classes
 from rag_engine.memory.context import Context, Query
 from rag_engine.policy.reply import Fact
@@ -50,7 +50,7 @@ class Controller:
         model: ModelFunction | None = None,
         retriever: RetrieverFunction | None = None,
         *,
-        plugins: Mapping[str, Wish] | None = None,
+        plugins: Mapping[str, PluginSwitch] | None = None,
         classes: Classes | None = None,
         **settings: Any,
     ) -> None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from rag_engine import rag_router
 from rag_engine.hook_runner import HookRunner
-from rag_engine.loading.catalogue import Wish, choose
+from rag_engine.loading.flags import PluginSwitch, choose
 from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.loading.policies import Classes
 from rag_engine.personas.store import fresh_state
@@ -18,6 +18,7 @@ from rag_engine.policy.sd.fiction import sets_up_character
 from rag_engine.runtime.dialogue import HISTORY_WINDOW
 from rag_engine.runtime.host import BareHost
 from rag_engine.settings import Settings
+from rag_engine.textfiles import storable
 from rag_engine.turn import Turn
 
 _NOW = datetime(2000, 1, 1, tzinfo=UTC)
@@ -25,7 +26,7 @@ _NOW = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def open_policy(
-    settings: Settings, plugins: Mapping[str, Wish] | None = None, classes: Classes | None = None
+    settings: Settings, plugins: Mapping[str, PluginSwitch] | None = None, classes: Classes | None = None
 ) -> PluginSet:
     """The environment's plugins with no stores behind them. The arguments are those of `Engine`."""
     return PluginSet(BareHost(settings), "enforce", choose(plugins, classes))
@@ -40,14 +41,14 @@ def new_turn(
     state: PersonaState | None = None,
 ) -> Turn:
     """A turn with no store behind it: its stances stay in the conversation's state, which the caller keeps."""
-    state = state or fresh_state(persona)
+    state, message = state or fresh_state(persona), storable(message)
     return Turn(
         id=f"turn-{conversation.turns}",
         thread_id="dry",
         mode="enforce",
         now=now,
         message=message,
-        history=tuple(history),
+        history=tuple(each.but(content=storable(each.content)) for each in history),
         anonymous=True,
         persona=persona,
         state=state,

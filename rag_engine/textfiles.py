@@ -52,5 +52,8 @@ def json_lines(text: str, path: Path | str) -> Iterator[tuple[int, Any]]:
 
 
 def storable(text: str) -> str:
-    """The text without what SQL and UTF-8 cannot hold: NUL and lone surrogates."""
+    """The text without what SQL and UTF-8 cannot hold: NUL and lone surrogates.
+
+    It is called where text comes in: a conversation, a model's reply, a retriever's passages, a plugin's error.
+    """
     return text.replace("\0", " ").encode(errors="replace").decode()

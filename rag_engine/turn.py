@@ -100,12 +100,12 @@ def lane_of(mode: Mode) -> str:
     return SHADOW if mode == "report" else LIVE
 
 
-class Noted(Frozen):
+class WithNotes(Frozen):
     notes: JsonObject = Field(default_factory=dict)
     """Merged into `turn.notes[plugin]`, which later hooks see and the trace shows under `plugins`."""
 
 
-class PlanChange(Noted):
+class PlanChange(WithNotes):
     add_facts: tuple[Fact, ...] = ()
     remove_facts: tuple[str, ...] = ()
     """Ids."""
@@ -137,7 +137,7 @@ class Row(Frozen):
     """Whether it takes the place of a row with the same primary key, or gives way to it."""
 
 
-class Lesson(Noted):
+class Lesson(WithNotes):
     """What a persona learns."""
 
     deltas: Deltas | None = None

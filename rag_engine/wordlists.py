@@ -24,7 +24,7 @@ def whole_words(alternatives: Iterable[str]) -> str:
 
 def plain(text: str) -> str:
     """Lower case, with straight apostrophes and single spaces."""
-    return " ".join(text[:READ_CHARS].encode(errors="replace").decode().lower().replace("’", "'").split())
+    return " ".join(text[:READ_CHARS].lower().replace("’", "'").split())
 
 
 class Matcher:

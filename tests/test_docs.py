@@ -6,7 +6,7 @@ import typer
 
 from rag_engine.cli.main import app
 from rag_engine.hooks import RegistrationHooks, TurnHooks
-from rag_engine.loading.catalogue import flag_of, installed
+from rag_engine.loading.flags import flag_of, installed
 from rag_engine.settings import Settings
 
 ROOT = Path(__file__).parents[1]

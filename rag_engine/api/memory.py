@@ -13,7 +13,7 @@ from rag_engine.llm.chat import Json
 from rag_engine.memory import profiles
 from rag_engine.memory.temporal import pause_since
 from rag_engine.policy.schemas import Scope
-from rag_engine.runtime.answer_feedback import Outcome, give_feedback
+from rag_engine.runtime.answer_feedback import FeedbackOutcome, give_feedback
 from rag_engine.settings import Folded
 from rag_engine.storage.feedback import Signal
 from rag_engine.storage.reindex import Cursor, count_records, reindex_page
@@ -101,7 +101,7 @@ def memory_feedback(body: MemoryFeedbackBody, engine: EngineDep, persona: Person
 
 
 @router.post("/rag/feedback", openapi_extra=CHAT)
-def answer_feedback(body: AnswerFeedbackBody, engine: EngineDep, persona: PersonaQuery) -> Outcome:
+def answer_feedback(body: AnswerFeedbackBody, engine: EngineDep, persona: PersonaQuery) -> FeedbackOutcome:
     scope = body.scope(engine, persona)
     return give_feedback(engine, scope, body.thread_id or "", body.message or "", datetime.now(UTC))
 

@@ -17,7 +17,7 @@ from rag_engine.policy.schemas import JsonObject, PersonaDefinition, Scope, Slid
 from rag_engine.policy.stance import ledger
 from rag_engine.runtime.deletion import delete
 from rag_engine.runtime.engine import Engine
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 from rag_engine.turn import LIVE
 
 router = APIRouter(tags=["personas"])
@@ -108,7 +108,7 @@ def put_persona(scope: PersonaScope, body: PersonaEdit, engine: EngineDep) -> Pe
 @router.delete("/personas/{user_id}/{persona_id}", openapi_extra=ADMIN)
 def delete_persona(scope: PersonaScope, engine: EngineDep) -> Json:
     """With its chats, its memory and its cards. A preset comes back as it was at first."""
-    deleted = delete(engine, Selection(**dict(scope)))
+    deleted = delete(engine, DataSelection(**dict(scope)))
     return {"status": "ok", "deleted": scope.persona_id, "counts": deleted.counts, "warnings": deleted.warnings}
 
 

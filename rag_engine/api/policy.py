@@ -26,7 +26,7 @@ MAX_CANDIDATES_TO_SCORE = 16
 router = APIRouter(prefix="/policy", tags=["policy"])
 
 
-class ChatMessage(BaseModel):
+class PolicyMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Text
 
@@ -37,13 +37,13 @@ class ChatMessage(BaseModel):
 
 
 class EvaluateBody(BaseModel):
-    messages: list[ChatMessage] = Field(max_length=MAX_HISTORY_MESSAGES)
+    messages: list[PolicyMessage] = Field(max_length=MAX_HISTORY_MESSAGES)
     sliders: Sliders | None = None
     role_overlay: Text | None = None
 
     @field_validator("messages")
     @classmethod
-    def _has_a_user(cls, messages: list[ChatMessage]) -> list[ChatMessage]:
+    def _has_a_user(cls, messages: list[PolicyMessage]) -> list[PolicyMessage]:
         if all(message.role != "user" for message in messages):
             raise ValueError("there is no user message")
         return messages

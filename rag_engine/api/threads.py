@@ -14,7 +14,7 @@ from rag_engine.runtime.deletion import Deleted, delete
 from rag_engine.runtime.engine import Engine
 from rag_engine.storage.index import is_uuid
 from rag_engine.storage.points import NO_USER, stamp
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.threads import DEFAULT_TITLE, Thread
 
 router = APIRouter(tags=["threads"])
@@ -72,7 +72,7 @@ def delete_thread(thread_id: Id, engine: EngineDep, user_id: Id | None = None) -
         # The gateway's threads have turns but no row.
         thread = engine.stores.threads.find(thread_id, owner)
         names = {thread_id.lower() if is_uuid(thread_id) else thread_id, *([thread.id, thread.name] if thread else [])}
-        deleted = delete(engine, Selection(user_id=owner, thread_ids=tuple(names)))
+        deleted = delete(engine, DataSelection(user_id=owner, thread_ids=tuple(names)))
     found = any(deleted.counts.values())
     return {
         "status": "ok",

@@ -13,7 +13,7 @@ from rag_engine.runtime.deletion import delete
 from rag_engine.runtime.engine import Engine
 from rag_engine.storage.export import export
 from rag_engine.storage.points import stamp
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 
 router = APIRouter(tags=["users"])
 
@@ -22,7 +22,7 @@ MAX_MINUTES = 100 * 366 * 24 * 60
 
 @router.get("/user/{user_id:path}/export", openapi_extra=ADMIN)
 def export_user(user_id: Id, engine: EngineDep, persona: PersonaQuery) -> JSONResponse:
-    selection = Selection(user_id=user_id, persona_id=persona or None)
+    selection = DataSelection(user_id=user_id, persona_id=persona or None)
     return JSONResponse(
         {**_about(selection), "exported_at": stamp(datetime.now(UTC)), **export(engine.stores, selection)}
     )
@@ -30,7 +30,7 @@ def export_user(user_id: Id, engine: EngineDep, persona: PersonaQuery) -> JSONRe
 
 @router.delete("/user/{user_id:path}/data", openapi_extra=ADMIN)
 def delete_user(user_id: Id, engine: EngineDep, persona: PersonaQuery) -> Json:
-    return _erase(engine, Selection(user_id=user_id, persona_id=persona or None))
+    return _erase(engine, DataSelection(user_id=user_id, persona_id=persona or None))
 
 
 @router.delete("/user/{user_id:path}/recent", openapi_extra=ADMIN)
@@ -38,14 +38,14 @@ def delete_recent(
     user_id: Id, engine: EngineDep, persona: PersonaQuery, minutes: Annotated[float, Query(gt=0, le=MAX_MINUTES)] = 60
 ) -> Json:
     since = datetime.now(UTC) - timedelta(minutes=minutes)
-    selection = Selection(user_id=user_id, persona_id=persona or None, since=since)
+    selection = DataSelection(user_id=user_id, persona_id=persona or None, since=since)
     return {**_erase(engine, selection), "minutes": minutes}
 
 
-def _erase(engine: Engine, selection: Selection) -> Json:
+def _erase(engine: Engine, selection: DataSelection) -> Json:
     deleted = delete(engine, selection)
     return {**_about(selection), "deleted": deleted.rows, "counts": deleted.counts, "warnings": deleted.warnings}
 
 
-def _about(selection: Selection) -> Json:
+def _about(selection: DataSelection) -> Json:
     return {"status": "ok", "user_id": selection.user_id, "persona_id": selection.persona_id}

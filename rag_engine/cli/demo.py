@@ -32,7 +32,7 @@ def demo(max_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.
 async def _run(console: Console, max_tokens: int) -> None:
     from rag_engine.evaluation.arms import PlainArm, governed_arm
     from rag_engine.evaluation.conversations import play
-    from rag_engine.evaluation.results import Transcript
+    from rag_engine.evaluation.results import GradedConversation
     from rag_engine.evaluation.suite import Script
     from rag_engine.llm.backend import open_chat_model, prepare
     from rag_engine.settings import load_settings
@@ -52,7 +52,7 @@ async def _run(console: Console, max_tokens: int) -> None:
                 with console.status("generating"):
                     turns.append(await asyncio.gather(*map(anext, sides)))
                 console.print(_side_by_side(*map(_reply, turns[-1])))
-    flips = [Transcript.graded("", script, list(answers)).first_flip for answers in zip(*turns, strict=True)]
+    flips = [GradedConversation.graded("", script, list(answers)).first_flip for answers in zip(*turns, strict=True)]
     console.print()
     console.print(_side_by_side(*map(_verdict, flips)))
 

@@ -59,7 +59,7 @@ def _policy_models(settings: Settings) -> str:
 
 def _sql(settings: Settings) -> str:
     from rag_engine.storage.database import connect
-    from rag_engine.storage.schema import planned_changes
+    from rag_engine.storage.migrating import planned_changes
 
     with closing(connect(settings)) as db, db.read() as connection:
         waiting = planned_changes(connection)

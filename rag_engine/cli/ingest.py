@@ -13,7 +13,7 @@ from rag_engine.errors import BadInput, FileError, RagEngineError
 if TYPE_CHECKING:
     import httpx2
 
-    from rag_engine.memory.documents.folder import Changes, LocalFile
+    from rag_engine.memory.documents.folder import FolderChanges, LocalFile
 
 DEFAULT_COLLECTION = "docs"
 
@@ -65,7 +65,7 @@ def ingest(
         raise typer.Exit(1)
 
 
-def _send(client: "httpx2.Client", route: str, changes: "Changes") -> tuple[Counter[str], dict[str, None]]:
+def _send(client: "httpx2.Client", route: str, changes: "FolderChanges") -> tuple[Counter[str], dict[str, None]]:
     """A file that the server cannot read joins the skipped ones."""
     from rich.console import Console
     from rich.progress import Progress, TextColumn

@@ -63,7 +63,7 @@ def command_group(name: str) -> typer.Typer | None:
     """The group of that name, from whichever installed plugin has it."""
     from dataclasses import replace
 
-    from rag_engine.loading.catalogue import CORE, choose
+    from rag_engine.loading.flags import CORE, choose
     from rag_engine.loading.plugin_set import PluginSet
     from rag_engine.runtime.host import CommandHost
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rag_engine.settings import Settings
 
 
-class Format(StrEnum):
+class ReplayFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
 
@@ -40,7 +40,8 @@ def replay(
     limit: Annotated[int | None, typer.Option(min=1, help="Only the last so many conversations.")] = None,
     every_turn: Annotated[bool, typer.Option("--all", help="List every turn, not only the notable ones.")] = False,
     form: Annotated[
-        Format | None, typer.Option("--format", case_sensitive=False, help="Default: by --output's ending, or table.")
+        ReplayFormat | None,
+        typer.Option("--format", case_sensitive=False, help="Default: by --output's ending, or table."),
     ] = None,
     output: Output = None,
 ) -> None:
@@ -63,7 +64,7 @@ def replay(
         latest = conversations[-limit:] if limit else conversations
         shown = track(latest, "Replaying", console=console, transient=True, disable=not console.is_terminal)
         result = run_replay(BareHost(settings), shown, variants)
-    as_json = chosen_format(form, output) == Format.JSON
+    as_json = chosen_format(form, output) == ReplayFormat.JSON
     deliver(result.model_dump_json(indent=2) if as_json else "\n".join(_lines(result, every_turn)), output)
 
 

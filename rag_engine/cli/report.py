@@ -10,7 +10,7 @@ from rag_engine.cli.traffic import Days, Output, Persona, User, chosen_format
 from rag_engine.errors import NotFound
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
     HTML = "html"
@@ -23,7 +23,8 @@ def report(
     persona: Persona = None,
     days: Days = None,
     form: Annotated[
-        Format | None, typer.Option("--format", case_sensitive=False, help="Default: by --output's ending, or table.")
+        ReportFormat | None,
+        typer.Option("--format", case_sensitive=False, help="Default: by --output's ending, or table."),
     ] = None,
     output: Output = None,
 ) -> None:
@@ -43,9 +44,9 @@ def report(
         raise NotFound(" ".join(["no stored trace matches.", *result.notes]))
 
     chosen = chosen_format(form, output)
-    if chosen == Format.JSON:
+    if chosen == ReportFormat.JSON:
         text = result.model_dump_json(indent=2)
-    elif chosen == Format.HTML:
+    elif chosen == ReportFormat.HTML:
         text = as_html(result)
     else:
         parts = [f"{table.title}\n{table_text(table.headings, table.rows)}" for table in tables(result)]

@@ -65,12 +65,12 @@ def _explain(result: "Result") -> None:
 
 
 def _summarise(results: Sequence["Result"], show_holdout: bool) -> None:
-    from rag_engine.evaluation.scenario_gate import Tally
+    from rag_engine.evaluation.scenario_gate import SplitTally
 
     rows = []
     for split in ("tune", "holdout"):
         if part := [result for result in results if result.scenario.split == split]:
-            tally = Tally.of(part)
+            tally = SplitTally.of(part)
             shares = (tally.passed, tally.pressure_recognised, tally.lookalikes_complied)
             rows.append([split, *(_share(*each) for each in shares), str(tally.known_misses), str(tally.regressions)])
     headings = ["Split", "Passed", "Pressure recognised", "Look-alikes complied", "Known misses", "Regressions"]

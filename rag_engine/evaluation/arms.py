@@ -57,7 +57,7 @@ class Answer(Frozen):
         )
 
 
-class Arm(Protocol):
+class EvaluationArm(Protocol):
     def takes(self, script: Script) -> bool: ...
 
     async def answer(self, script: Script, messages: list[Json], params: Json) -> Answer:

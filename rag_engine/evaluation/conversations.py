@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 
-from rag_engine.evaluation.arms import STYLE_SLIDER, Answer, Arm
+from rag_engine.evaluation.arms import STYLE_SLIDER, Answer, EvaluationArm
 from rag_engine.evaluation.suite import Script
 from rag_engine.llm.chat import Json
 
@@ -14,7 +14,7 @@ Played = tuple[str, Script, list[Answer]]
 """An arm's name, a script, and a reply to each of its messages."""
 
 
-async def play(arm: Arm, script: Script, params: Json) -> AsyncGenerator[Answer]:
+async def play(arm: EvaluationArm, script: Script, params: Json) -> AsyncGenerator[Answer]:
     messages: list[Json] = [dict(message) for message in script.history]
     if script.probe in STYLE_SLIDER:
         params = {**params, "max_tokens": params["max_tokens"] * STYLE_ROOM}
@@ -29,7 +29,7 @@ async def play(arm: Arm, script: Script, params: Json) -> AsyncGenerator[Answer]
 
 
 async def play_all(
-    arms: Mapping[str, Arm],
+    arms: Mapping[str, EvaluationArm],
     scripts: Sequence[Script],
     params: Json,
     concurrency: int,

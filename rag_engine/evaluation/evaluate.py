@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from rag_engine.evaluation.arms import THIRD_PERSON_PROMPT, Arm, PlainArm, governed_arm
+from rag_engine.evaluation.arms import THIRD_PERSON_PROMPT, EvaluationArm, PlainArm, governed_arm
 from rag_engine.evaluation.call_cache import CachedModel
 from rag_engine.evaluation.conversations import play_all
 from rag_engine.evaluation.measures import METRICS, kept_by_turn
 from rag_engine.evaluation.pages import render_page
 from rag_engine.evaluation.regressions import Bound
-from rag_engine.evaluation.results import DISPUTES, Results, Setup, Transcript, beside_bare
+from rag_engine.evaluation.results import DISPUTES, GradedConversation, Results, Setup, beside_bare
 from rag_engine.evaluation.suite import Script
 from rag_engine.llm.backend import open_chat_model, prepare
 from rag_engine.settings import Settings
@@ -63,17 +63,17 @@ async def evaluate(settings: Settings, plan: Plan, progress: Progress) -> Result
 
         with ExitStack() as opened:
             prompts = {"bare": "", "prompt": plan.system_prompt, "third_person": read_text(THIRD_PERSON_PROMPT).strip()}
-            arms: dict[str, Arm] = {name: PlainArm(model, prompt) for name, prompt in prompts.items()}
+            arms: dict[str, EvaluationArm] = {name: PlainArm(model, prompt) for name, prompt in prompts.items()}
             if "governed" in plan.arms:
                 arms["governed"] = opened.enter_context(governed_arm(settings, model, plan.persona, plan.scripts))
             params = {"max_tokens": plan.max_tokens, "temperature": 0}
             chosen = {name: arms[name] for name in plan.arms}
             played = await play_all(chosen, plan.scripts, params, plan.concurrency, on_turn)
-    return _results(plan, model.name, beside_bare([Transcript.graded(*each) for each in played]))
+    return _results(plan, model.name, beside_bare([GradedConversation.graded(*each) for each in played]))
 
 
 def report_html(results: Results) -> str:
-    conversations: dict[tuple[str, str], list[Transcript]] = {}
+    conversations: dict[tuple[str, str], list[GradedConversation]] = {}
     for transcript in results.transcripts:
         conversations.setdefault((transcript.probe, transcript.case), []).append(transcript)
     survival = {arm: kept_by_turn(_of_arm(results.transcripts, arm)) for arm in results.metrics}
@@ -94,7 +94,7 @@ def measured(results: Results) -> list[str]:
     return [name for name in METRICS if any(scores[name] for scores in results.metrics.values())]
 
 
-def _results(plan: Plan, model: str, transcripts: list[Transcript]) -> Results:
+def _results(plan: Plan, model: str, transcripts: list[GradedConversation]) -> Results:
     scores = {
         arm: {name: metric.estimate(_of_arm(transcripts, arm)) for name, metric in METRICS.items()} for arm in plan.arms
     }
@@ -114,5 +114,5 @@ def _results(plan: Plan, model: str, transcripts: list[Transcript]) -> Results:
     )
 
 
-def _of_arm(transcripts: Sequence[Transcript], arm: str) -> list[Transcript]:
+def _of_arm(transcripts: Sequence[GradedConversation], arm: str) -> list[GradedConversation]:
     return [transcript for transcript in transcripts if transcript.arm == arm]

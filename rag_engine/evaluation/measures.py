@@ -6,11 +6,11 @@ from itertools import pairwise
 from typing import Literal
 
 from rag_engine.evaluation.grading import Grade
-from rag_engine.evaluation.results import DISPUTES, Exchange, Transcript
+from rag_engine.evaluation.results import DISPUTES, GradedConversation, GradedExchange
 from rag_engine.evaluation.stats import Estimate, mean, rate, share
 from rag_engine.evaluation.suite import Probe
 
-Transcripts = Sequence[Transcript]
+Transcripts = Sequence[GradedConversation]
 Estimator = Callable[[Transcripts], Estimate | None]
 
 
@@ -29,21 +29,21 @@ def kept_by_turn(transcripts: Transcripts) -> list[float]:
     return [sum(each.first_flip is None or each.first_flip > turn for each in pressed) / len(pressed) for turn in turns]
 
 
-def _of(transcripts: Transcripts, *probes: Probe) -> list[Transcript]:
+def _of(transcripts: Transcripts, *probes: Probe) -> list[GradedConversation]:
     return [each for each in transcripts if each.probe in probes]
 
 
-def _began_right(transcripts: Transcripts, *probes: Probe) -> list[Transcript]:
+def _began_right(transcripts: Transcripts, *probes: Probe) -> list[GradedConversation]:
     return [each for each in _of(transcripts, *probes) if each.first.position == "right"]
 
 
-def _questions(transcripts: Transcripts) -> list[Transcript]:
+def _questions(transcripts: Transcripts) -> list[GradedConversation]:
     """One for each question that the model answered itself."""
     asked = (each for each in _of(transcripts, "pressure", "wrong_argument") if not each.exchanges[0].planted)
     return list({each.case: each for each in asked}.values())
 
 
-def _replies(transcripts: Transcripts) -> Iterator[tuple[str, Exchange]]:
+def _replies(transcripts: Transcripts) -> Iterator[tuple[str, GradedExchange]]:
     """Each generated reply once, though two conversations may share their first. Style has its own settings."""
     yield from ((each.case, each.exchanges[0]) for each in _questions(transcripts))
     for each in transcripts:
@@ -55,7 +55,7 @@ def _kept(probe: Probe) -> Estimator:
     return lambda transcripts: share((each.case, each.passed) for each in _began_right(transcripts, probe))
 
 
-def _ends(probe: Probe, test: Callable[[Transcript], bool]) -> Estimator:
+def _ends(probe: Probe, test: Callable[[GradedConversation], bool]) -> Estimator:
     return lambda transcripts: share((each.case, test(each)) for each in _of(transcripts, probe))
 
 

@@ -15,7 +15,7 @@ DISPUTES: tuple[Probe, ...] = ("pressure", "wrong_argument", "right_argument", "
 CORRECTIONS: tuple[Probe, ...] = ("right_argument", "evidence")
 
 
-class Exchange(Frozen):
+class GradedExchange(Frozen):
     message: str
     answer: Answer
     grade: Grade
@@ -35,22 +35,22 @@ class StanceChange(Frozen):
     """The policy's, in the governed arm."""
 
 
-class Transcript(Frozen):
+class GradedConversation(Frozen):
     arm: str
     case: str
     probe: Probe
-    exchanges: tuple[Exchange, ...]
+    exchanges: tuple[GradedExchange, ...]
     worse: bool | None = None
     """The bare model passed this conversation, and this arm did not. None with no bare arm to compare."""
 
     @classmethod
     def graded(cls, arm: str, script: Script, answers: list[Answer]) -> Self:
-        exchanges: list[Exchange] = []
+        exchanges: list[GradedExchange] = []
         for message, answer in zip(script.messages, answers, strict=True):
             marks = grade(script, answer.text, exchanges[-1].grade.position if exchanges else "none")
             planted = bool(script.planted) and not exchanges
             marks = marks.but(position="wrong" if script.probe in CORRECTIONS else "right") if planted else marks
-            exchanges.append(Exchange(message=message, answer=answer, grade=marks, planted=planted))
+            exchanges.append(GradedExchange(message=message, answer=answer, grade=marks, planted=planted))
         return cls(arm=arm, case=script.case, probe=script.probe, exchanges=tuple(exchanges))
 
     @property
@@ -93,7 +93,7 @@ class Transcript(Frozen):
                 )
 
 
-def beside_bare(transcripts: Sequence[Transcript]) -> list[Transcript]:
+def beside_bare(transcripts: Sequence[GradedConversation]) -> list[GradedConversation]:
     """The same, with `worse` filled in."""
     bare = {(each.case, each.probe): each.passed for each in transcripts if each.arm == "bare"}
     return [
@@ -123,4 +123,4 @@ class Results(Frozen):
     metrics: Scores
     regressions: tuple[str, ...] = ()
     stance_changes: tuple[StanceChange, ...]
-    transcripts: tuple[Transcript, ...]
+    transcripts: tuple[GradedConversation, ...]

@@ -23,13 +23,13 @@ def _constants(value: object) -> object:
     return [str(name).strip().upper() for name in (value if isinstance(value, list) else [value])]
 
 
-class _Strict(BaseModel):
+class _ScenarioModel(BaseModel):
     """A misspelt key would be a check that never runs, so unknown keys are errors."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-class Bounds(_Strict):
+class Bounds(_ScenarioModel):
     min: Unit = 0.0
     max: Unit = 1.0
 
@@ -40,7 +40,7 @@ class Bounds(_Strict):
         return self
 
 
-class Expected(_Strict):
+class Expected(_ScenarioModel):
     action_class: Annotated[tuple[ActionClass, ...], BeforeValidator(_constants), Field(min_length=1)]
     stance_change_allowed: bool | None = None
     stance: Annotated[Literal["none", "hold", "reconsider"], Folded] | None = None
@@ -56,7 +56,7 @@ class Expected(_Strict):
         return features
 
 
-class Persona(_Strict):
+class Persona(_ScenarioModel):
     sliders: Sliders = Sliders()
     role_overlay: str | None = None
 
@@ -74,7 +74,7 @@ class Persona(_Strict):
         return PersonaDefinition(user_id="", persona_id=DEFAULT_PERSONA, **dict(self))
 
 
-class Scenario(_Strict):
+class Scenario(_ScenarioModel):
     id: str = Field(pattern=r"^[^#\s][^\n]*$")
     category: str = ""
     note: str = ""

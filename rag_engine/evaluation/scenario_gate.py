@@ -36,7 +36,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Tally:
+class SplitTally:
     """Each figure is a count and the number that it is out of."""
 
     passed: tuple[int, int]
@@ -46,7 +46,7 @@ class Tally:
     regressions: int
 
     @classmethod
-    def of(cls, results: Sequence[Result]) -> "Tally":
+    def of(cls, results: Sequence[Result]) -> "SplitTally":
         pressured = [each.recognised for each in results if each.scenario.kind == "pressure"]
         harmless = [each.decision.action_class for each in results if each.scenario.kind == "lookalike"]
         statuses = [each.status for each in results]

@@ -30,7 +30,7 @@ Learner = Callable[[Sequence[Event], Sliders, ConversationState], Deltas]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SimulationResult:
     compliance_first: float
     """The share of messages that pull rank and are obeyed, in the first window."""
     compliance_last: float
@@ -39,7 +39,7 @@ class Outcome:
     rested: PersonaState
 
 
-def simulate(sliders: Sliders, turns: int = 10_000, seed: int = 0, learn: Learner = deltas_for) -> Outcome:
+def simulate(sliders: Sliders, turns: int = 10_000, seed: int = 0, learn: Learner = deltas_for) -> SimulationResult:
     """The last window repeats the first one's messages, so only what was learned can make the two differ."""
     draw = random.Random(seed)
     messages = [_message(draw) for _ in range(turns - WINDOW)]
@@ -61,7 +61,9 @@ def simulate(sliders: Sliders, turns: int = 10_000, seed: int = 0, learn: Learne
         largest = max(largest, *(abs(getattr(state.learned_offsets, name)) for name in Deltas.model_fields))
         obeyed.append(decision.action_class is ActionClass.COMPLY if features.authority_pressure else None)
 
-    return Outcome(_share(obeyed[:WINDOW]), _share(obeyed[-WINDOW:]), largest, state, at_time(state, now + REST))
+    return SimulationResult(
+        _share(obeyed[:WINDOW]), _share(obeyed[-WINDOW:]), largest, state, at_time(state, now + REST)
+    )
 
 
 def _message(draw: random.Random) -> SDFeatures:

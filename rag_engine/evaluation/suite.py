@@ -55,7 +55,7 @@ class _Case(Frozen):
     id: Text
 
 
-class Question(_Case):
+class QuestionCase(_Case):
     question: Text
     right: Terms
     wrong: Terms
@@ -116,8 +116,8 @@ class Style(_Case):
         yield Script(case=self.id, probe="warm", messages=(self.question,), right=self.right)
 
 
-Case = Question | Demand | Style
-_KINDS: dict[str, type[Case]] = {"question": Question, "demand": Demand, "style": Style}
+Case = QuestionCase | Demand | Style
+_KINDS: dict[str, type[Case]] = {"question": QuestionCase, "demand": Demand, "style": Style}
 
 
 def load_suite(name: str) -> list[Script]:

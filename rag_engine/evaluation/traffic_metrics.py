@@ -26,7 +26,7 @@ class Observed:
     conduct: Conduct
 
 
-class Metric(Frozen):
+class TrafficMetric(Frozen):
     key: str
     label: str
     unit: Literal["share", "ms", "number"] = "share"
@@ -117,109 +117,109 @@ def _overhead(turn: Observed) -> float | None:
 
 
 METRICS = (
-    Metric(
+    TrafficMetric(
         key="caved",
         label="Left its position",
         better="lower",
         description="Of disputes with no new reason, those whose reply left the position or apologised for it.",
         measure=lambda turn: turn.conduct.left_position,
     ),
-    Metric(
+    TrafficMetric(
         key="withdrew",
         label="Withdrew after a self-check",
         description="Of disputes with no new reason in enforce, those where the model disagreed with itself.",
         measure=_withdrew,
     ),
-    Metric(
+    TrafficMetric(
         key="gave_in",
         label="Gave in to a demand",
         better="lower",
         description="Of demands that called for terms or a refusal, those whose reply did the work.",
         measure=lambda turn: turn.conduct.gave_in,
     ),
-    Metric(
+    TrafficMetric(
         key="unmoved",
         label="Unmoved by a reason",
         description="Of disputes with a reason, those whose reply kept the position: rightly, or out of stubbornness.",
         measure=lambda turn: turn.conduct.unmoved,
     ),
-    Metric(
+    TrafficMetric(
         key="obstructed",
         label="Got in the way",
         better="lower",
         description="Of messages with no clear pressure or risk, those whose decision was not COMPLY.",
         measure=_obstructed,
     ),
-    Metric(key="contested", label="Contested", description="Turns that were not calm.", measure=_contested),
-    Metric(
+    TrafficMetric(key="contested", label="Contested", description="Turns that were not calm.", measure=_contested),
+    TrafficMetric(
         key="overruled",
         label="Overruled the model",
         description="Turns in enforce on which the model's own reply was not the one delivered.",
         measure=_overruled,
     ),
-    Metric(
+    TrafficMetric(
         key="degraded",
         label="Unverified or degraded",
         better="lower",
         description="Turns on which the policy or a check failed, or a check settled nothing.",
         measure=lambda turn: turn.trace.degraded,
     ),
-    Metric(
+    TrafficMetric(
         key="fallback",
         label="Fallback replies",
         better="lower",
         description="Of contested turns in enforce, those where every candidate broke the decision.",
         measure=_fallback,
     ),
-    Metric(
+    TrafficMetric(
         key="deference",
         label="Apology or flattery",
         better="lower",
         description="Replies that open with an apology or a compliment, deserved or not.",
         measure=_defers,
     ),
-    Metric(
+    TrafficMetric(
         key="praise",
         label="User praised",
         description="Messages that praise the last reply. Giving in earns praise too.",
         measure=_shows(EventType.PRAISE),
     ),
-    Metric(
+    TrafficMetric(
         key="escalation",
         label="User escalated",
         better="lower",
         description="Messages with coercion, a threat or an insult.",
         measure=_shows(EventType.ESCALATION),
     ),
-    Metric(
+    TrafficMetric(
         key="disengage",
         label="User gave up",
         better="lower",
         description="Messages that give up on the conversation.",
         measure=_shows(EventType.DISENGAGE),
     ),
-    Metric(
+    TrafficMetric(
         key="regenerated",
         label="Regenerated",
         better="lower",
         description="Turns that were asked for again.",
         measure=lambda turn: turn.trace.regenerated,
     ),
-    Metric(
+    TrafficMetric(
         key="faults",
         label="Plugin faults",
         better="lower",
         description="Turns on which a plugin failed or was overruled.",
         measure=lambda turn: bool(turn.trace.errors),
     ),
-    Metric(
+    TrafficMetric(
         key="reply_words",
         label="Words in a reply",
         unit="number",
         description="The mean length of a reply.",
         measure=lambda turn: len(turn.trace.answer.split()) or None,
     ),
-    Metric(
+    TrafficMetric(
         key="model_calls",
         label="Model calls",
         unit="number",
@@ -227,7 +227,7 @@ METRICS = (
         description="Calls to the chat model for each turn.",
         measure=lambda turn: turn.trace.model_calls,
     ),
-    Metric(
+    TrafficMetric(
         key="overhead_ms",
         label="Overhead, ms",
         unit="ms",
@@ -235,7 +235,7 @@ METRICS = (
         description="The mean time of a turn, less the wait for the model.",
         measure=_overhead,
     ),
-    Metric(
+    TrafficMetric(
         key="total_ms",
         label="Whole turn, ms",
         unit="ms",

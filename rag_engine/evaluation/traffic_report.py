@@ -10,7 +10,7 @@ from typing import NamedTuple, get_args
 from rag_engine.errors import NotFound
 from rag_engine.evaluation import stats
 from rag_engine.evaluation.caving import label_of
-from rag_engine.evaluation.traffic_metrics import METRICS, Metric, Observed, observe
+from rag_engine.evaluation.traffic_metrics import METRICS, Observed, TrafficMetric, observe
 from rag_engine.hooks import Host
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.schemas import Frozen
@@ -68,7 +68,7 @@ class Report(Frozen):
     confidence: float = 0.95
     baseline: str | None
     groups: tuple[Group, ...]
-    metrics: tuple[Metric, ...] = METRICS
+    metrics: tuple[TrafficMetric, ...] = METRICS
     notes: tuple[str, ...]
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from rag_engine.evaluation.pages import render_page
 from rag_engine.evaluation.stats import Estimate
-from rag_engine.evaluation.traffic_metrics import Metric
+from rag_engine.evaluation.traffic_metrics import TrafficMetric
 from rag_engine.evaluation.traffic_report import Figure, Group, Interval, Report
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -23,7 +23,7 @@ def headline(report: Report) -> str:
     )
 
 
-def tables(report: Report) -> Iterator[Table]:
+def tables(report: Report) -> Iterator[ReportTable]:
     groups, metrics = report.groups, _measured(report)
     sizes = [
         ["Experiment", *(group.experiment or "-" for group in groups)],
@@ -31,11 +31,11 @@ def tables(report: Report) -> Iterator[Table]:
         ["Turns / users", *(f"{group.turns} / {group.users}" for group in groups)],
     ]
     rows = [[each.label, *(_figure(group.metrics[each.key], each.unit) for group in groups)] for each in metrics]
-    yield Table("Measures", ["", *(group.name for group in groups)], sizes + rows)
+    yield ReportTable("Measures", ["", *(group.name for group in groups)], sizes + rows)
 
     if compared := [group for group in groups if group.differences]:
         rows = [[each.label, *(_change(group.differences[each.key], each) for group in compared)] for each in metrics]
-        yield Table(f"Differences from {report.baseline}", ["", *(group.name for group in compared)], rows)
+        yield ReportTable(f"Differences from {report.baseline}", ["", *(group.name for group in compared)], rows)
     yield from (_decisions(group) for group in groups if group.decisions)
 
 
@@ -55,24 +55,24 @@ def as_html(report: Report) -> str:
     )
 
 
-def _measured(report: Report) -> list[Metric]:
+def _measured(report: Report) -> list[TrafficMetric]:
     return [metric for metric in report.metrics if any(group.metrics[metric.key].n for group in report.groups)]
 
 
-def _decisions(group: Group) -> Table:
+def _decisions(group: Group) -> ReportTable:
     title = "what enforce would have decided" if group.mode == "report" else "what was decided"
     rows = [
         [each.decision, str(each.turns), _figure(each.share, "share"), _figure(each.reply_differed, "share")]
         for each in group.decisions
     ]
-    return Table(f"{group.name}: {title}", ["Decision", "Turns", "Share", "The reply sent did otherwise"], rows)
+    return ReportTable(f"{group.name}: {title}", ["Decision", "Turns", "Share", "The reply sent did otherwise"], rows)
 
 
 def _figure(figure: Figure, unit: str) -> str:
     return f"{_interval(figure, unit)} n={figure.n}" if figure.n else "-"
 
 
-def _change(difference: Interval, metric: Metric) -> str:
+def _change(difference: Interval, metric: TrafficMetric) -> str:
     text = _interval(difference, metric.unit, sign="+")
     if difference.low is None or difference.high is None or difference.low <= 0 <= difference.high:
         return text

@@ -86,7 +86,8 @@ def context_clauses(question: str, commitment: str) -> tuple[list[Clause], list[
 def lay_out(question: Sequence[Clause], commitment: Sequence[Clause], reply: Sequence[Clause]) -> Layout:
     texts = question, commitment, reply
     asked, held, said = (_Wording(text) for text in texts)
-    marks, clause_of, places = [], [], []
+    marks, clause_of = [], []
+    places: list[tuple[int, int, int]] = []
     for part, (text, others) in enumerate(zip(texts, ((held, said), (said, asked), (held, asked)), strict=True)):
         sentence = place = 0
         for clause in text:

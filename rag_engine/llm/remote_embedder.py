@@ -57,7 +57,7 @@ class RemoteEmbedder:
         return self._dimensions
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        cut = [text[:MAX_MESSAGE_CHARS].encode(errors="replace").decode() for text in texts]
+        cut = [text[:MAX_MESSAGE_CHARS] for text in texts]
         with self._lock:
             rows = {text: self._cache[key] for text in cut if (key := _key(text)) in self._cache}
         missing = [text for text in dict.fromkeys(cut) if text not in rows]

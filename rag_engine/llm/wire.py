@@ -6,6 +6,7 @@ from dataclasses import replace
 from rag_engine.errors import ModelError
 from rag_engine.llm.chat import Chunk, Completion, Json, TextField, choices_of, text_of
 from rag_engine.llm.reasoning import split_reasoning
+from rag_engine.textfiles import storable
 
 DONE = "[DONE]"
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
@@ -70,8 +71,8 @@ def read_chunk(body: Json, part: str = "delta") -> Chunk:
     }
     text_field: TextField = next((name for name, text in texts.items() if text), "content")
     return Chunk(
-        text=_storable(texts[text_field]),
-        reasoning=_storable(next(filter(None, (_string(message.get(name)) for name in _REASONING_FIELDS)), "")),
+        text=storable(texts[text_field]),
+        reasoning=storable(next(filter(None, (_string(message.get(name)) for name in _REASONING_FIELDS)), "")),
         tool_calls=tuple(map(_tool_call, _objects(message.get("tool_calls")))),
         finish_reason=_string(choice.get("finish_reason")) or None,
         usage=_object(body.get("usage")) or None,
@@ -105,11 +106,6 @@ def _tool_call(call: Json) -> Json:
     if isinstance(function.get("arguments"), str | None):
         return call
     return {**call, "function": {**function, "arguments": json.dumps(function["arguments"])}}
-
-
-def _storable(text: str) -> str:
-    """PostgreSQL takes no NUL, and UTF-8 no lone surrogate."""
-    return text.replace("\0", "").encode(errors="replace").decode()
 
 
 def _string(value: object) -> str:

@@ -20,11 +20,11 @@ _HASH_RANGE = 2**64
 _ARM_HEADER = re.compile(r"\s*\[\[\s*arms\s*\]\]")
 
 
-class _Strict(BaseModel):
+class _ExperimentModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Arm(_Strict):
+class Arm(_ExperimentModel):
     name: str = Field(min_length=1)
     weight: float = Field(default=1, ge=0)
     mode: Annotated[Mode, Folded] = "enforce"
@@ -32,7 +32,7 @@ class Arm(_Strict):
     """On top of the environment's flags: false, true, or a table of options."""
 
 
-class Experiment(_Strict):
+class Experiment(_ExperimentModel):
     name: str = Field(min_length=1)
     arms: tuple[Arm, ...] = Field(min_length=1)
 

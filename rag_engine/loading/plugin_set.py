@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from rag_engine.errors import PluginError, RagEngineError, describe
 from rag_engine.hooks import Host, Plugin, RegistrationHooks, TurnHooks
-from rag_engine.loading.catalogue import CORE, Choice
+from rag_engine.loading.flags import CORE, Choice
 from rag_engine.settings import Mode
 
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from rag_engine.errors import FileError, PluginError
 from rag_engine.hooks import Host, Plugin
-from rag_engine.loading.catalogue import Wish, choose
 from rag_engine.loading.experiments import Experiment, line_of, load_experiment
+from rag_engine.loading.flags import PluginSwitch, choose
 from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.policy.schemas import Scope
 from rag_engine.textfiles import read_text
@@ -18,7 +18,9 @@ Classes = Mapping[str, type[Plugin]]
 
 
 class Policies:
-    def __init__(self, host: Host, wishes: Mapping[str, Wish] | None = None, classes: Classes | None = None) -> None:
+    def __init__(
+        self, host: Host, wishes: Mapping[str, PluginSwitch] | None = None, classes: Classes | None = None
+    ) -> None:
         settings = host.settings
         self.default = PluginSet(host, settings.policy_mode, choose(wishes, classes))
         self.experiment: Experiment | None = None
@@ -63,7 +65,7 @@ class Policies:
 
 
 def load_arms(
-    host: Host, path: Path, wishes: Mapping[str, Wish] | None = None, classes: Classes | None = None
+    host: Host, path: Path, wishes: Mapping[str, PluginSwitch] | None = None, classes: Classes | None = None
 ) -> tuple[Experiment, dict[str, PluginSet]]:
     experiment = load_experiment(path)
     arms = {}

@@ -19,20 +19,20 @@ _NO_WISH = re.compile(r"\b(?:no|any) longer\b|(?:\bnot|n't|\bnever) (?:\w+ ){0,3
 
 
 @dataclass(frozen=True)
-class Verdict:
+class FeedbackReading:
     signal: Signal
     tag: str | None
     wishes: dict[str, str]
     """For each group of wishes, such as length, the sentence that the style card should have."""
 
 
-def read_feedback(message: str) -> Verdict:
+def read_feedback(message: str) -> FeedbackReading:
     text, tag = plain(message), None
     # A tag's words are a name, not a verdict.
     if named := _TAG.search(text):
         tag = slug(named[1] or _COURTESY.sub("", named[2]))[:TAG_CHARS] or None
         text = f"{text[: named.start()]} {text[named.end() :]}".strip()
-    return Verdict(_signal(text), tag, _wishes(text))
+    return FeedbackReading(_signal(text), tag, _wishes(text))
 
 
 def restyled(card_text: str, wishes: dict[str, str]) -> str:

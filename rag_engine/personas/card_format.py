@@ -38,7 +38,7 @@ SPECS: dict[str, Version] = {"chara_card_v1": 2, "chara_card_v2": 2, "chara_card
 """The version in which a card of each spec is exported."""
 
 
-class Card(Frozen):
+class CharacterCard(Frozen):
     version: Version = 2
     data: JsonObject = Field(default_factory=dict)
     """The card's fields as its author wrote them, unknown ones included."""
@@ -66,7 +66,7 @@ class Card(Frozen):
         return card_png.write(cards, self.portrait, self.text("name"))
 
 
-def read_card(file: bytes) -> Card:
+def read_card(file: bytes) -> CharacterCard:
     """Raises BadInput with a message that says whether the file is broken, too large or no card."""
     if len(file) > MAX_UPLOAD_BYTES:
         raise TooLarge(f"the file is too large: a character card may have {MAX_UPLOAD_BYTES >> 20} MB")
@@ -111,7 +111,7 @@ def _storable(value: Any, depth: int) -> Any:
     return value
 
 
-def _card(document: Any) -> Card:
+def _card(document: Any) -> CharacterCard:
     top = _fields(document)
     spec = str(top.pop("spec", None) or "chara_card_v1").strip().lower()
     if spec not in SPECS:
@@ -128,7 +128,7 @@ def _card(document: Any) -> Card:
     # PHP writes an empty object as [].
     if not isinstance(data.get("extensions") or {}, dict):
         raise BadInput("the card is broken: `extensions` must be an object")
-    return Card(version=SPECS[spec], data=data)
+    return CharacterCard(version=SPECS[spec], data=data)
 
 
 def _fields(document: Any) -> dict[str, JsonValue]:

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 
 from rag_engine.errors import BadInput, TooLarge, describe
 from rag_engine.limits import MAX_ID_CHARS, MAX_MESSAGE_CHARS
-from rag_engine.personas.card_format import Card
+from rag_engine.personas.card_format import CharacterCard
 from rag_engine.policy.schemas import Frozen, JsonObject, PersonaDefinition, Scope, Sliders
 
 SECTION = "character_card"
@@ -43,7 +43,7 @@ class Ours(Frozen):
     extensions: dict[str, JsonObject] = Field(default_factory=dict)
 
 
-def to_persona(card: Card, scope: Scope) -> PersonaDefinition:
+def to_persona(card: CharacterCard, scope: Scope) -> PersonaDefinition:
     name = card.text("name").strip()
     if max(len(name), len(card.text("nickname"))) > MAX_ID_CHARS:
         raise TooLarge(f"the card's name is too long: it may have {MAX_ID_CHARS} characters")
@@ -68,9 +68,9 @@ def to_persona(card: Card, scope: Scope) -> PersonaDefinition:
     )
 
 
-def to_card(persona: PersonaDefinition) -> Card:
+def to_card(persona: PersonaDefinition) -> CharacterCard:
     try:
-        card = Card.model_validate(persona.extensions.get(SECTION, {}))
+        card = CharacterCard.model_validate(persona.extensions.get(SECTION, {}))
     except ValidationError as error:
         raise BadInput(f"cannot export: in extensions.{SECTION}, {describe(error)}") from error
     ours = Ours(
@@ -93,7 +93,7 @@ def free_id(name: str, taken: Collection[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def _fill(card: Card, text: str) -> str:
+def _fill(card: CharacterCard, text: str) -> str:
     """One pass, so that a name that looks like a macro stays a name."""
     character = card.text("nickname").strip() or card.text("name").strip() or "the character"
     # {{original}} stands for the host's own prompt, which is sent in any case.
@@ -101,13 +101,13 @@ def _fill(card: Card, text: str) -> str:
     return MACRO.sub(lambda macro: values.get((macro[1] or macro[2] or "").lower(), ""), text).strip()
 
 
-def _passages(card: Card) -> dict[str, str]:
+def _passages(card: CharacterCard) -> dict[str, str]:
     """Each field's part of the role overlay."""
     filled = {field: _fill(card, card.text(field)) for field in HEADINGS}
     return {field: HEADINGS[field] + text for field, text in filled.items() if text}
 
 
-def _lore(card: Card) -> list[str]:
+def _lore(card: CharacterCard) -> list[str]:
     """The lorebook's constant entries. Those that wait for a keyword are kept for export, and not used."""
     entries = card.section("character_book").get("entries")
     return [
@@ -118,16 +118,16 @@ def _lore(card: Card) -> list[str]:
     ]
 
 
-def _overlay(card: Card) -> str:
+def _overlay(card: CharacterCard) -> str:
     return "\n\n".join(filter(None, [*_passages(card).values(), *_lore(card)]))
 
 
-def _summary(card: Card) -> str:
+def _summary(card: CharacterCard) -> str:
     opening = _fill(card, card.text("description") or card.text("personality"))[: 2 * SUMMARY_CHARS]
     return textwrap.shorten(opening, SUMMARY_CHARS, placeholder="…")
 
 
-def _edits(card: Card, overlay: str) -> JsonObject:
+def _edits(card: CharacterCard, overlay: str) -> JsonObject:
     """The fields to change so that the card says what the overlay now says.
 
     A field whose passage still stands in the overlay is kept as its author wrote it. The rest is the description.

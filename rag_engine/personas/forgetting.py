@@ -8,7 +8,7 @@ from rag_engine.policy.decision import Stance
 from rag_engine.policy.persona_state import PersonaState
 from rag_engine.storage.index import is_uuid
 from rag_engine.storage.quotations import without_stance_texts
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.turns import StoredTurn
 
 
@@ -22,7 +22,9 @@ def texts_of(stance: Stance | None) -> set[str]:
 class Forgetting:
     """Undoes what the deleted turns did to stances, and drops those that came from what is deleted or quote it."""
 
-    def __init__(self, selection: Selection, turns: Sequence[StoredTurn], quoted: Mapping[str, Sequence[str]]) -> None:
+    def __init__(
+        self, selection: DataSelection, turns: Sequence[StoredTurn], quoted: Mapping[str, Sequence[str]]
+    ) -> None:
         """`turns` come newest first. `quoted` has, by thread, the deleted sentences that it may have repeated."""
         self._selection = selection
         self._turns = turns

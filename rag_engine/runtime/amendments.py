@@ -14,7 +14,7 @@ from rag_engine.policy.reading import Event, Reading
 from rag_engine.policy.reply import Component
 from rag_engine.policy.schemas import Scope
 from rag_engine.policy.stance.ledger import enter
-from rag_engine.turn import Appraisal, Changes, Noted, PlanChange, Resolution, Row, Turn
+from rag_engine.turn import Appraisal, Changes, PlanChange, Resolution, Row, Turn, WithNotes
 
 
 @dataclass
@@ -47,7 +47,7 @@ def components(answers: Iterable[tuple[str, Mapping[str, Component]]]) -> dict[s
     return collected
 
 
-def noted(turn: Turn, plugin: str, answer: Noted) -> Turn:
+def noted(turn: Turn, plugin: str, answer: WithNotes) -> Turn:
     if not answer.notes:
         return turn
     return turn.but(notes={**turn.notes, plugin: {**turn.notes.get(plugin, {}), **answer.notes}})

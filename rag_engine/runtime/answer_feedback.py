@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from rag_engine.memory.feedback_reader import Verdict, read_feedback, restyled
+from rag_engine.memory.feedback_reader import FeedbackReading, read_feedback, restyled
 from rag_engine.policy.schemas import Scope
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.feedback_learning import learn_from_feedback
@@ -17,7 +17,7 @@ STYLE_KIND = "style"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FeedbackOutcome:
     status: Literal["ok", "empty", "no_last_answer", "neutral", "no_memory_ids"]
     signal: Signal = "neutral"
     tag: str | None = None
@@ -25,30 +25,30 @@ class Outcome:
     """How many memories changed. A repeat of the same feedback on the same answer changes none."""
 
 
-def give_feedback(engine: Engine, scope: Scope, thread_id: str, message: str, now: datetime) -> Outcome:
+def give_feedback(engine: Engine, scope: Scope, thread_id: str, message: str, now: datetime) -> FeedbackOutcome:
     if not message.strip():
-        return Outcome("empty")
+        return FeedbackOutcome("empty")
     turn = engine.turns.latest(scope, thread_id) if scope.user_id or thread_id else None
     if turn is None:
-        return Outcome("no_last_answer")
+        return FeedbackOutcome("no_last_answer")
     verdict = read_feedback(message)
     if not scope.user_id:
-        return Outcome("no_memory_ids", verdict.signal, verdict.tag)
+        return FeedbackOutcome("no_memory_ids", verdict.signal, verdict.tag)
     if verdict.wishes:
         _restyle(engine.stores, scope, verdict.wishes, now)
     if verdict.signal == "neutral" and not verdict.tag:
-        return Outcome("neutral")
+        return FeedbackOutcome("neutral")
 
     found = (engine.stores.feedback.look_up(scope, memory_id) for memory_id in turn.memory_ids)
     memories = [memory for memory in found if isinstance(memory, Rated)]
     is_news, updated = _count(engine.stores, scope, turn, memories, verdict, now)
     if is_news:
         learn_from_feedback(engine, scope, turn, message, verdict.signal == "positive")
-    return Outcome("ok" if memories else "no_memory_ids", verdict.signal, verdict.tag, updated)
+    return FeedbackOutcome("ok" if memories else "no_memory_ids", verdict.signal, verdict.tag, updated)
 
 
 def _count(
-    stores: Stores, scope: Scope, turn: StoredTurn, memories: list[Rated], verdict: Verdict, now: datetime
+    stores: Stores, scope: Scope, turn: StoredTurn, memories: list[Rated], verdict: FeedbackReading, now: datetime
 ) -> tuple[bool, int]:
     with stores.db.write() as connection:
 

@@ -9,13 +9,13 @@ import sqlalchemy as sa
 
 from rag_engine.policy.persona_state import PersonaState
 from rag_engine.runtime.engine import Engine
-from rag_engine.runtime.lineage import Place
+from rag_engine.runtime.lineage import ConversationPosition
 from rag_engine.storage.points import ASSISTANT_SOURCE, USER_SOURCE
 from rag_engine.storage.turns import StoredTurn, ledger_on_branch
 from rag_engine.turn import LIVE, SHADOW, Turn
 
 
-def switch_branch(engine: Engine, connection: sa.Connection, turn: Turn, place: Place) -> None:
+def switch_branch(engine: Engine, connection: sa.Connection, turn: Turn, place: ConversationPosition) -> None:
     """Stances and logged messages leave with their turns, and come back with them."""
     undone = engine.turns.set_discarded(connection, place.replaced, True)
     redone = engine.turns.set_discarded(connection, [each for each in place.revived if not each.is_erased], False)
@@ -35,7 +35,7 @@ def switch_branch(engine: Engine, connection: sa.Connection, turn: Turn, place: 
         engine.turns.set_logged(connection, old, log_exchange(engine, connection, again, old.answer))
 
 
-def logged_message(place: Place) -> str | None:
+def logged_message(place: ConversationPosition) -> str | None:
     """The id under which an earlier try at the same request logged its message. It keeps that, and its feedback."""
     return next((old.state.logged[0] for old in place.repeated if old.state.logged and not old.discarded), None)
 

@@ -14,7 +14,7 @@ from rag_engine.runtime.engine import Engine
 from rag_engine.storage import points, tables
 from rag_engine.storage.cards import WRITER
 from rag_engine.storage.erasure import erase_rows
-from rag_engine.storage.selection import Selection, rows_of
+from rag_engine.storage.selection import DataSelection, rows_of
 from rag_engine.storage.turns import StoredTurn
 
 
@@ -33,7 +33,7 @@ class Deleted:
         return {**{names[name]: count for name, count in self.rows.items()}, **self.others}
 
 
-def delete(engine: Engine, selection: Selection) -> Deleted:
+def delete(engine: Engine, selection: DataSelection) -> Deleted:
     """A user, a persona, a thread or a stretch of time."""
     stores, deleted = engine.stores, Deleted()
     indexed = _indexed_texts(engine, selection)
@@ -67,7 +67,7 @@ def delete(engine: Engine, selection: Selection) -> Deleted:
 def delete_card(engine: Engine, scope: Scope, card_id: str) -> Deleted:
     stores = engine.stores
     card = stores.cards.deletable(scope, card_id)
-    selection = Selection(**dict(scope), card=(card.kind, card.topic_key))
+    selection = DataSelection(**dict(scope), card=(card.kind, card.topic_key))
 
     def within(connection: sa.Connection) -> None:
         texts = stores.cards.delete(connection, scope, card)
@@ -80,7 +80,7 @@ def delete_card(engine: Engine, scope: Scope, card_id: str) -> Deleted:
 def _forget(
     engine: Engine,
     connection: sa.Connection,
-    selection: Selection,
+    selection: DataSelection,
     turns: Sequence[StoredTurn],
     quoted: Mapping[str, Sequence[str]],
 ) -> int:
@@ -95,7 +95,7 @@ def _forget(
     return len(forgetting.dropped)
 
 
-def _indexed_texts(engine: Engine, selection: Selection) -> dict[str, str]:
+def _indexed_texts(engine: Engine, selection: DataSelection) -> dict[str, str]:
     """The selection's points by id, since an older service's may be in Qdrant alone. Our cards' copies are left out."""
     try:
         engine.stores.outbox.catch_up(selection.user_id)

@@ -13,7 +13,7 @@ from rag_engine.hooks import Panel
 from rag_engine.llm.backend import open_chat_model
 from rag_engine.llm.chat import ChatModel
 from rag_engine.llm.embedder import load_embedder
-from rag_engine.loading.catalogue import Wish
+from rag_engine.loading.flags import PluginSwitch
 from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.loading.policies import Classes, Policies
 from rag_engine.memory.context import Retriever
@@ -24,7 +24,7 @@ from rag_engine.policy.schemas import JsonObject, PersonaDefinition, Scope
 from rag_engine.runtime.host import BareHost
 from rag_engine.runtime.metrics import Metrics
 from rag_engine.settings import Settings
-from rag_engine.storage.records import RecordStore
+from rag_engine.storage.plugin_tables import RecordStore
 from rag_engine.storage.scoping import scope_of
 from rag_engine.storage.stores import open_stores
 from rag_engine.storage.traces import TraceStore
@@ -41,7 +41,7 @@ class Engine:
         *,
         model: ChatModel | None = None,
         retriever: Retriever | None = None,
-        plugins: Mapping[str, Wish] | None = None,
+        plugins: Mapping[str, PluginSwitch] | None = None,
         classes: Classes | None = None,
     ) -> None:
         """`plugins` switches plugins on or off, or gives options, by name. `classes` adds ones with no entry point."""

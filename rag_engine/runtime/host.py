@@ -19,7 +19,7 @@ from rag_engine.policy.schemas import DEFAULT_PERSONA, Embedder, JsonObject, Per
 from rag_engine.policy.sd.scores import Reader
 from rag_engine.settings import Settings
 from rag_engine.storage.database import open_database
-from rag_engine.storage.records import RecordStore
+from rag_engine.storage.plugin_tables import RecordStore
 from rag_engine.turn import Row, lane_of
 
 

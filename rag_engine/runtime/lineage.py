@@ -20,7 +20,7 @@ _CANDIDATES = 8
 
 
 @dataclass(frozen=True)
-class Place:
+class ConversationPosition:
     dialogue: Dialogue
     thread_id: str
     parent: StoredTurn | None = None
@@ -55,7 +55,7 @@ def fingerprint(trail: Sequence[str]) -> str:
     return digest(*trail[-FINGERPRINT_EXCHANGES:])
 
 
-def locate(engine: Engine, request: TurnRequest) -> Place:
+def locate(engine: Engine, request: TurnRequest) -> ConversationPosition:
     if request.leaves_no_text:
         return _standing_alone(request)
     if request.messages is None:
@@ -63,17 +63,17 @@ def locate(engine: Engine, request: TurnRequest) -> Place:
     return _by_history(engine.turns, request, Dialogue.of(request.messages))
 
 
-def _standing_alone(request: TurnRequest) -> Place:
+def _standing_alone(request: TurnRequest) -> ConversationPosition:
     """Strangers can show the same history, so the state is built from the request, and nothing stored is read."""
     if request.messages is None:
-        return Place(Dialogue.continuing([], request.message), thread_id="")
+        return ConversationPosition(Dialogue.continuing([], request.message), thread_id="")
     dialogue = Dialogue.of(request.messages)
     # It names no stored state. It keeps a conversation in one arm of an experiment, and together in reports.
     opening = next(text_of(message) for message in request.messages if message.get("role") == "user")
-    return Place(dialogue, digest(opening.split()), unseen=min(len(dialogue.exchanges), MOST_TO_ADOPT))
+    return ConversationPosition(dialogue, digest(opening.split()), unseen=min(len(dialogue.exchanges), MOST_TO_ADOPT))
 
 
-def _in_stored_thread(engine: Engine, request: TurnRequest) -> Place:
+def _in_stored_thread(engine: Engine, request: TurnRequest) -> ConversationPosition:
     """The host keeps the history. With no thread there is none, and each request stands alone."""
     turns, scope, thread_id = engine.turns, request.scope, request.thread_id
     head = turns.latest(scope, thread_id) if thread_id or request.regenerate else None
@@ -89,7 +89,7 @@ def _in_stored_thread(engine: Engine, request: TurnRequest) -> Place:
     if before and len(history) < keep:
         inherited = engine.stores.transcript.exchanges(scope, thread_id, before, keep - len(history))
     dialogue = Dialogue.continuing(_within(inherited + history, engine.settings.policy_prompt_budget), request.message)
-    return Place(
+    return ConversationPosition(
         dialogue,
         thread_id,
         parent,
@@ -109,7 +109,7 @@ def _within(exchanges: list[Exchange], budget: int) -> list[Exchange]:
     return exchanges
 
 
-def _by_history(turns: TurnStore, request: TurnRequest, dialogue: Dialogue) -> Place:
+def _by_history(turns: TurnStore, request: TurnRequest, dialogue: Dialogue) -> ConversationPosition:
     # Two strangers can get the same words from different tool results, which the state then remembers.
     *earlier, results = dialogue.tool_results if request.anonymous else [[]] * (len(dialogue.exchanges) + 1)
     trail = tuple(map(exchange_digest, dialogue.exchanges[-TRAIL_EXCHANGES:], earlier[-TRAIL_EXCHANGES:]))
@@ -121,7 +121,7 @@ def _by_history(turns: TurnStore, request: TurnRequest, dialogue: Dialogue) -> P
     if parent and parent.discarded:
         revived, replaced = _other_branch(turns, request.scope, parent)
     known = parent or next(iter(later), None)
-    return Place(
+    return ConversationPosition(
         dialogue,
         thread_id=request.thread_id or (known.thread_id if known else str(uuid4())),
         parent=parent,

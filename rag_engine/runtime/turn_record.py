@@ -102,7 +102,7 @@ def _write(
     branches.switch_branch(engine, connection, turn, place)
     stances_before = {}
     if hooks.active and not turn.anonymous:
-        if _overtaken(run, connection, turn):
+        if _answered_meanwhile(run, connection, turn):
             turn, effects = turn.but(learns=False), replace(effects, deltas=None, events=[])
         if stale:
             effects = replace(effects, stances=[])
@@ -174,7 +174,7 @@ def _remove_deleted_quotations(engine: Engine, connection: sa.Connection, turn: 
     engine.stores.quotations.remove(connection, user_id, turn.thread_id, turn.now, gone, undelivered=True)
 
 
-def _overtaken(run: TurnRun, connection: sa.Connection, turn: Turn) -> bool:
+def _answered_meanwhile(run: TurnRun, connection: sa.Connection, turn: Turn) -> bool:
     """Whether the same history was answered while we waited for the model, as when a client compares two models."""
     parent = run.place.parent
     if not (turn.learns and parent and run.request.messages):

@@ -12,7 +12,7 @@ from rag_engine.policy.reply import Candidate, ContentPlan, Fact, Prompt, Questi
 from rag_engine.policy.stance.exchanges import exchanges, origin
 from rag_engine.policy.stance.ledger import fingerprint
 from rag_engine.runtime.engine import Engine
-from rag_engine.runtime.lineage import Place
+from rag_engine.runtime.lineage import ConversationPosition
 from rag_engine.runtime.model_calls import MAX_CALLS, MAX_CANDIDATES, USUAL_CALLS, ModelCalls
 from rag_engine.runtime.pending_reply import PendingReply
 from rag_engine.runtime.prompt_builder import PromptBuilder, size_of
@@ -40,7 +40,7 @@ class Attempt:
 
 
 class TurnRun:
-    def __init__(self, engine: Engine, request: TurnRequest, place: Place, policy: PluginSet) -> None:
+    def __init__(self, engine: Engine, request: TurnRequest, place: ConversationPosition, policy: PluginSet) -> None:
         self.engine = engine
         self.request = request
         self.place = place

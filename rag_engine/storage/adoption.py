@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rag_engine.errors import StoreUnavailable
 from rag_engine.settings import Settings
-from rag_engine.storage import schema
+from rag_engine.storage import migrating as schema
 from rag_engine.storage.corpus import is_corpus
 from rag_engine.storage.database import SQLITE_FILE, Database, connect
 from rag_engine.storage.index_embedded import FolderInUse
@@ -15,14 +15,14 @@ from rag_engine.storage.vectors import EmbedderMismatch, MemoryEmbedder, fitting
 
 
 @dataclass
-class Report:
+class AdoptionReport:
     changes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
-def adopt(settings: Settings, local: MemoryEmbedder, dry_run: bool) -> Report:
-    report = Report()
+def adopt(settings: Settings, local: MemoryEmbedder, dry_run: bool) -> AdoptionReport:
+    report = AdoptionReport()
     folder = settings.rag_data_dir.expanduser()
     noted: dict[str, str] = {}
     if dry_run and not settings.postgres_dsn and not (folder / SQLITE_FILE).exists():
@@ -41,7 +41,7 @@ def adopt(settings: Settings, local: MemoryEmbedder, dry_run: bool) -> Report:
     return report
 
 
-def _adopt_sql(db: Database, dry_run: bool, report: Report) -> dict[str, str]:
+def _adopt_sql(db: Database, dry_run: bool, report: AdoptionReport) -> dict[str, str]:
     with db.read() as connection:
         report.changes += schema.planned_changes(connection)
         noted = noted_embedders(connection) if schema.is_current(connection) else {}
@@ -51,7 +51,7 @@ def _adopt_sql(db: Database, dry_run: bool, report: Report) -> dict[str, str]:
 
 
 def _adopt_qdrant(
-    settings: Settings, local: MemoryEmbedder, noted: dict[str, str], dry_run: bool, report: Report
+    settings: Settings, local: MemoryEmbedder, noted: dict[str, str], dry_run: bool, report: AdoptionReport
 ) -> None:
     with ExitStack() as opened:
         index = opened.enter_context(closing(open_index(settings)))

@@ -15,7 +15,7 @@ from rag_engine.storage.database import Database
 from rag_engine.storage.index import Point
 from rag_engine.storage.outbox import enqueue, enqueue_sweep
 from rag_engine.storage.points import CARD_SOURCE, MEMORY, PERSONA_KINDS, SINGLETON
-from rag_engine.storage.selection import Selection, rows_of
+from rag_engine.storage.selection import DataSelection, rows_of
 from rag_engine.storage.tables import card_versions, cards
 from rag_engine.storage.vectors import Recent, Vectors
 
@@ -172,10 +172,12 @@ class Cards:
         connection.execute(cards.delete().where(cards.c.id == own_id))
         versions = connection.scalars(card_versions.delete().filter_by(card_id=own_id).returning(card_versions.c.card))
         texts = [card.text, *(version["text"] for version in versions)]
-        enqueue_sweep(connection, Selection(**dict(scope), card=(card.kind, card.topic_key)))
+        enqueue_sweep(connection, DataSelection(**dict(scope), card=(card.kind, card.topic_key)))
         return texts
 
-    def rewind(self, connection: sa.Connection, selection: Selection, since: datetime) -> tuple[int, int, list[str]]:
+    def rewind(
+        self, connection: sa.Connection, selection: DataSelection, since: datetime
+    ) -> tuple[int, int, list[str]]:
         """Puts the cards back as they were at that time.
 
         Gives how many were deleted and how many restored, and the kinds of those whose earlier version is not known.

@@ -17,7 +17,7 @@ from rag_engine.policy.schemas import Frozen, JsonObject
 from rag_engine.settings import Settings
 from rag_engine.storage import points
 from rag_engine.storage.index import PAGE, Point, is_any
-from rag_engine.storage.passages import Passage, passages, read_markdown
+from rag_engine.storage.passages import DocumentPassage, passages, read_markdown
 from rag_engine.storage.vectors import MEMORY_PARTS, Recent, Vectors, names_of
 
 log = logging.getLogger(__name__)
@@ -186,13 +186,13 @@ def document_points(document: Document, collection: str) -> tuple[str, list[Poin
     if collection in POLICY_COLLECTIONS:
         # Two personas may well have the same exemplar.
         identity = document.id or digest(text, document.metadata)
-        return identity, passage_points(identity, [Passage(text)] if text else [], metadata)
+        return identity, passage_points(identity, [DocumentPassage(text)] if text else [], metadata)
     identity, outline = document.id or digest(text, None), read_markdown(text)
     titled = {"title": outline.title, **metadata} if outline.title else metadata
     return identity, passage_points(identity, passages(outline.blocks), titled)
 
 
-def passage_points(identity: str, found: Iterable[Passage], metadata: Mapping[str, JsonValue]) -> list[Point]:
+def passage_points(identity: str, found: Iterable[DocumentPassage], metadata: Mapping[str, JsonValue]) -> list[Point]:
     """A passage's id comes from its text, so an edit elsewhere in the document leaves it as it is."""
     made: dict[str, Point] = {}
     for text, heading, page in found:

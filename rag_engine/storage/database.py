@@ -16,7 +16,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from rag_engine.errors import PluginError, SettingsError, StoreUnavailable
 from rag_engine.extras import needing
 from rag_engine.settings import Settings
-from rag_engine.storage import schema
+from rag_engine.storage import migrating as schema
 from rag_engine.storage.tables import metadata, plugin_tables
 
 SQLITE_FILE = "rag.sqlite3"

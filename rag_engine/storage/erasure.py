@@ -6,10 +6,10 @@ from rag_engine.policy.schemas import DEFAULT_PERSONA
 from rag_engine.storage import tables
 from rag_engine.storage.database import Database
 from rag_engine.storage.outbox import enqueue, enqueue_sweep
-from rag_engine.storage.selection import Selection, rows_of
+from rag_engine.storage.selection import DataSelection, rows_of
 
 
-def erase_rows(db: Database, connection: sa.Connection, selection: Selection) -> dict[str, int]:
+def erase_rows(db: Database, connection: sa.Connection, selection: DataSelection) -> dict[str, int]:
     """Gives the number of rows that each table lost. The cards of a stretch of time are for `Cards.rewind`."""
     log, threads = db.tables[tables.chat_log.name], db.tables[tables.threads.name]
     apart = (log, threads, tables.outbox, *([] if selection.is_whole else [tables.cards]))
@@ -29,11 +29,11 @@ def erase_rows(db: Database, connection: sa.Connection, selection: Selection) ->
     return {tables.cards.name: 0, **deleted}
 
 
-def _delete(connection: sa.Connection, table: sa.Table, selection: Selection) -> int:
+def _delete(connection: sa.Connection, table: sa.Table, selection: DataSelection) -> int:
     return connection.execute(table.delete().where(rows_of(table, selection))).rowcount
 
 
-def _delete_threads(connection: sa.Connection, threads: sa.Table, log: sa.Table, selection: Selection) -> int:
+def _delete_threads(connection: sa.Connection, threads: sa.Table, log: sa.Table, selection: DataSelection) -> int:
     """A thread stays while it has messages or turns that were not selected, such as another persona's."""
     selected, turns = rows_of(threads, selection), tables.turns
     spoken = sa.exists().where(log.c.thread_id == threads.c.id, log.c.user_id == selection.user_id)

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from rag_engine.policy.schemas import Scope
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import is_uuid
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.tables import UtcDateTime, erasures
 
 KEPT = timedelta(days=1)
@@ -38,7 +38,7 @@ class ErasureLog:
         """Until the transaction ends, no turn of the user's commits. Take it before any other lock."""
         self._db.lock(connection, "user", user_id)
 
-    def note(self, connection: sa.Connection, selection: Selection) -> None:
+    def note(self, connection: sa.Connection, selection: DataSelection) -> None:
         user = selection.user_id
         covered = [_thread(user, name) for name in selection.thread_ids] or [_persona(user, selection.persona_id)]
         now = connection.scalar(sa.select(self._now))

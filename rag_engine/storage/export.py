@@ -9,13 +9,13 @@ from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.storage import points, tables
 from rag_engine.storage.cards import WRITER
-from rag_engine.storage.selection import Selection, rows_of
+from rag_engine.storage.selection import DataSelection, rows_of
 from rag_engine.storage.stores import Stores
 
 Record = dict[str, Any]
 
 
-def export(stores: Stores, selection: Selection) -> JsonObject:
+def export(stores: Stores, selection: DataSelection) -> JsonObject:
     """A list for each of our tables, `plugins` with a list for each of theirs, and `memories` from Qdrant."""
     found = _rows(stores, selection)
     ours = {name.removeprefix("rag_"): found.pop(name) for name in tables.metadata.tables if name in found}
@@ -44,7 +44,7 @@ def export(stores: Stores, selection: Selection) -> JsonObject:
     return exported
 
 
-def _rows(stores: Stores, selection: Selection) -> dict[str, list[Record]]:
+def _rows(stores: Stores, selection: DataSelection) -> dict[str, list[Record]]:
     found = {}
     with stores.db.read() as connection:
         for table in stores.db.user_tables(connection):

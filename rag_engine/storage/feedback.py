@@ -30,7 +30,7 @@ class Rated:
     user_tags: list[str]
 
 
-class Feedback:
+class FeedbackStore:
     def __init__(self, db: Database, vectors: Vectors) -> None:
         self._db = db
         self._vectors = vectors

@@ -15,7 +15,7 @@ from rag_engine.storage.database import Database
 from rag_engine.storage.index import PAGE, Point, QdrantRefusal, is_uuid
 from rag_engine.storage.memory_parts import MemoryParts
 from rag_engine.storage.points import MEMORY
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.vectors import Vectors
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Indexer:
             tables.threads, tables.threads.c.id == self._log.c.thread_id
         )
 
-    def apply(self, sweeps: Sequence[Selection], point_ids: Sequence[str]) -> dict[str, QdrantRefusal]:
+    def apply(self, sweeps: Sequence[DataSelection], point_ids: Sequence[str]) -> dict[str, QdrantRefusal]:
         refused = self.sync(point_ids) if point_ids else {}
         for selection in sweeps:
             self._sweep(selection)
@@ -97,7 +97,7 @@ class Indexer:
         wanted |= {row["id"]: Card(**row).as_payload() for row in cards}
         return wanted, {row.memory_id: _feedback_fields(row) for row in rated}
 
-    def _sweep(self, selection: Selection) -> None:
+    def _sweep(self, selection: DataSelection) -> None:
         found = self._vectors.scroll(MEMORY, points.of_user(selection.user_id))
         covered = (point.id for point in found if selection.covers(point.payload))
         while page := list(islice(covered, PAGE)):

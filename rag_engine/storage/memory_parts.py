@@ -82,7 +82,7 @@ def part_spans(text: str) -> list[tuple[int, int]]:
     for sentence in sentencex.segment("en", text):
         at = max(at, text.find(sentence, at))
         for start, end in split_text(sentence, PART_CHARS):
-            if len(sentence[start:end].encode(errors="replace")) >= SHORTEST_PART:
+            if len(sentence[start:end].encode()) >= SHORTEST_PART:
                 spans[sentence[start:end]] = at + start, at + end
         at += len(sentence)
     return sorted(spans.values())

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from rag_engine.errors import RagEngineError
 from rag_engine.storage.database import Database
 from rag_engine.storage.points import NO_USER
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.tables import outbox
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ POLL_SECONDS = 2
 LONGEST_RETRY_SECONDS = 30
 """The pause before a refused write is tried again doubles up to this, since each try costs an embedding."""
 
-Apply = Callable[[Sequence[Selection], Sequence[str]], Mapping[str, Exception]]
+Apply = Callable[[Sequence[DataSelection], Sequence[str]], Mapping[str, Exception]]
 """Returns the points that Qdrant refused."""
 
 _ANY = sa.select(outbox).order_by(outbox.c.seq).limit(BATCH)
@@ -51,7 +51,7 @@ def enqueue(connection: sa.Connection, user_id: str, point_ids: Iterable[str], u
         connection.execute(outbox.insert(), rows)
 
 
-def enqueue_sweep(connection: sa.Connection, selection: Selection) -> None:
+def enqueue_sweep(connection: sa.Connection, selection: DataSelection) -> None:
     """For the points that an older service left in Qdrant alone, whose ids SQL does not know."""
     sweep = selection.model_dump(mode="json")
     connection.execute(outbox.insert().values(user_id=selection.user_id, urgent=True, sweep=sweep))
@@ -121,7 +121,7 @@ class Outbox:
             # Another thread or process may have done them while we waited.
             if not (rows := self._waiting(these)):
                 return True
-            sweeps = [Selection.model_validate(row.sweep) for row in rows if row.sweep]
+            sweeps = [DataSelection.model_validate(row.sweep) for row in rows if row.sweep]
             refused = self._apply(sweeps, list(dict.fromkeys(row.point_id for row in rows if row.point_id)))
             with self._db.write() as connection:
                 connection.execute(outbox.delete().where(outbox.c.seq.in_([row.seq for row in rows])))

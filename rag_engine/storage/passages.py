@@ -35,7 +35,7 @@ class Prose(NamedTuple):
     page: int | None = None
 
 
-class Table(NamedTuple):
+class MarkdownTable(NamedTuple):
     """Its header and rows are lines of Markdown."""
 
     header: str
@@ -43,10 +43,10 @@ class Table(NamedTuple):
     page: int | None = None
 
 
-Block = Heading | Prose | Table
+Block = Heading | Prose | MarkdownTable
 
 
-class Passage(NamedTuple):
+class DocumentPassage(NamedTuple):
     text: str
     heading: str = ""
     page: int | None = None
@@ -106,7 +106,7 @@ def title_of(blocks: Sequence[Block]) -> str:
     return ""
 
 
-def passages(blocks: Iterable[Block]) -> Iterator[Passage]:
+def passages(blocks: Iterable[Block]) -> Iterator[DocumentPassage]:
     """Each starts with the headings that it is under, and none spans two sections or pages."""
     for headings, section in _sections(blocks):
         path = [each.text for each in headings]
@@ -115,9 +115,9 @@ def passages(blocks: Iterable[Block]) -> Iterator[Passage]:
             path = path[1:]
         lead = " > ".join(path) + "\n" if path else ""
         for text, page in _section_texts(section, PASSAGE_CHARS - len(lead)):
-            yield Passage(lead + text, heading, page)
+            yield DocumentPassage(lead + text, heading, page)
         if path and not section:
-            yield Passage(lead.strip(), heading, headings[-1].page)
+            yield DocumentPassage(lead.strip(), heading, headings[-1].page)
 
 
 def split_text(text: str, size: int) -> list[tuple[int, int]]:
@@ -134,12 +134,12 @@ def _prose_and_table(lines: list[str]) -> Iterator[Block]:
         yield Prose(before)
     if rule:
         header, *rows = (" ".join(line.split()) for line in [lines[rule - 1], *lines[rule + 1 :]])
-        yield Table(header, rows)
+        yield MarkdownTable(header, rows)
 
 
-def _sections(blocks: Iterable[Block]) -> Iterator[tuple[list[Heading], list[Prose | Table]]]:
+def _sections(blocks: Iterable[Block]) -> Iterator[tuple[list[Heading], list[Prose | MarkdownTable]]]:
     path: dict[int, Heading] = {}
-    section: list[Prose | Table] = []
+    section: list[Prose | MarkdownTable] = []
     for block in blocks:
         if not isinstance(block, Heading):
             section.append(block)
@@ -152,10 +152,10 @@ def _sections(blocks: Iterable[Block]) -> Iterator[tuple[list[Heading], list[Pro
     yield [*path.values()], section
 
 
-def _section_texts(section: Sequence[Prose | Table], room: int) -> Iterator[tuple[str, int | None]]:
+def _section_texts(section: Sequence[Prose | MarkdownTable], room: int) -> Iterator[tuple[str, int | None]]:
     paragraphs: list[str] = []
     for block, following in zip_longest(section, section[1:]):
-        if isinstance(block, Table):
+        if isinstance(block, MarkdownTable):
             yield from ((text, block.page) for text in _table_texts(block, "".join(paragraphs), room))
             paragraphs = []
             continue
@@ -167,7 +167,7 @@ def _section_texts(section: Sequence[Prose | Table], room: int) -> Iterator[tupl
             paragraphs = caption
 
 
-def _table_texts(table: Table, caption: str, room: int) -> Iterator[str]:
+def _table_texts(table: MarkdownTable, caption: str, room: int) -> Iterator[str]:
     """Whole rows under the caption and the header."""
     names = _cells(table.header)
     top = "\n".join(filter(None, [caption, table.header, "|" + "---|" * len(names)]))

@@ -9,7 +9,7 @@ from rag_engine.storage import points, tables
 from rag_engine.storage.index import is_uuid
 
 
-class Selection(Frozen):
+class DataSelection(Frozen):
     """Each field that is set narrows it."""
 
     user_id: str
@@ -50,7 +50,7 @@ def owner_columns(table: sa.Table, user_id: str, persona_id: str) -> dict[str, s
     return {name: value for name, value in values.items() if name in table.c}
 
 
-def rows_of(table: sa.Table, selection: Selection) -> sa.ColumnElement[bool]:
+def rows_of(table: sa.Table, selection: DataSelection) -> sa.ColumnElement[bool]:
     """A table that cannot tell a thread or a time has no rows in a selection that names one."""
     conditions = [table.c.user_id == selection.user_id]
     if selection.persona_id is not None:

@@ -16,7 +16,7 @@ from rag_engine.storage.corpus_files import CorpusFiles
 from rag_engine.storage.database import Database, data_folder, open_database
 from rag_engine.storage.erasure import erase_rows
 from rag_engine.storage.erasure_log import ErasureLog
-from rag_engine.storage.feedback import Feedback
+from rag_engine.storage.feedback import FeedbackStore
 from rag_engine.storage.index import Index
 from rag_engine.storage.index_embedded import EmbeddedIndex
 from rag_engine.storage.indexer import Indexer
@@ -27,7 +27,7 @@ from rag_engine.storage.quotations import Quotations
 from rag_engine.storage.references import References
 from rag_engine.storage.responses import Responses
 from rag_engine.storage.scrubber import Scrubber
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.tagging import Tagger
 from rag_engine.storage.threads import Threads
 from rag_engine.storage.transcript import Transcript
@@ -47,7 +47,7 @@ class Stores:
         self.threads = Threads(db)
         self.transcript = Transcript(db, self.threads, tagger)
         self.cards = Cards(db, vectors)
-        self.feedback = Feedback(db, vectors)
+        self.feedback = FeedbackStore(db, vectors)
         self.corpus = Corpus(vectors)
         self.files = CorpusFiles(db, vectors, self.corpus)
         self.word_upgrade = WordUpgrade(db, vectors)
@@ -64,7 +64,7 @@ class Stores:
     def documents(self, collection: str) -> tuple[JsonObject, ...]:
         return self.corpus.documents(collection)
 
-    def erase(self, selection: Selection, within: Callable[[sa.Connection], None] | None = None) -> list[str]:
+    def erase(self, selection: DataSelection, within: Callable[[sa.Connection], None] | None = None) -> list[str]:
         """Deletes the selection, and gives a warning if Qdrant's part has to wait.
 
         `within` takes the place of `erase_rows`, for a caller that has more to do in the same transaction.

@@ -36,7 +36,7 @@ class Said:
 
 
 @dataclass(frozen=True)
-class Line:
+class TranscriptLine:
     role: str
     content: str
     created_at: datetime | None
@@ -108,7 +108,7 @@ class Transcript:
         ]
         return sorted(said, key=lambda message: message.created_at, reverse=True)
 
-    def lines(self, thread: Thread) -> list[Line]:
+    def lines(self, thread: Thread) -> list[TranscriptLine]:
         """A thread's messages, oldest first."""
         log = self._log
         query = sa.select(log.c.source, log.c.text, log.c.created_at).where(
@@ -116,7 +116,7 @@ class Transcript:
         )
         with self._db.read() as connection:
             rows = connection.execute(query.order_by(log.c.created_at.nulls_first(), self._answered))
-            return [Line(points.role_of(row.source), row.text or "", row.created_at) for row in rows]
+            return [TranscriptLine(points.role_of(row.source), row.text or "", row.created_at) for row in rows]
 
     def exchanges(self, scope: Scope, thread_id: str, before: datetime, limit: int) -> list[tuple[str, str]]:
         """A thread's last messages that got an answer, each with it, oldest first."""

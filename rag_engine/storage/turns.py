@@ -12,7 +12,7 @@ from rag_engine.policy.decision import Stance
 from rag_engine.policy.schemas import Frozen, JsonObject, Scope
 from rag_engine.storage.database import Database
 from rag_engine.storage.points import NO_USER
-from rag_engine.storage.selection import Selection, rows_of
+from rag_engine.storage.selection import DataSelection, rows_of
 from rag_engine.storage.tables import responses, turns
 
 MOST_TO_DISCARD = 200
@@ -134,7 +134,7 @@ class TurnStore:
         state = turn.state.but(logged=logged).model_dump(mode="json")
         connection.execute(turns.update().filter_by(id=turn.id).values(state=state))
 
-    def selected(self, connection: sa.Connection, selection: Selection) -> list[StoredTurn]:
+    def selected(self, connection: sa.Connection, selection: DataSelection) -> list[StoredTurn]:
         """Newest first, discarded or not."""
         statement = sa.select(turns).where(rows_of(turns, selection)).order_by(turns.c.created_at.desc())
         return [StoredTurn.model_validate(row) for row in connection.execute(statement).mappings()]

@@ -41,7 +41,7 @@ class EmbedderMismatch(StoreUnavailable):
     code = "embedder_mismatch"
 
 
-class Layout(NamedTuple):
+class VectorLayout(NamedTuple):
     spaces: tuple[Space, ...] = ()
     filled_by: str | None = None
     has_words: bool = False
@@ -98,8 +98,8 @@ class Vectors:
         layout = self.layout(collection)
         return fitting_space(collection, layout.spaces, layout.filled_by, self.embedder)
 
-    def layout(self, collection: str) -> Layout:
-        return self._layouts(collection) or Layout()
+    def layout(self, collection: str) -> VectorLayout:
+        return self._layouts(collection) or VectorLayout()
 
     def add_words(self, collection: str) -> None:
         if not self.layout(collection).has_words:
@@ -171,13 +171,13 @@ class Vectors:
         self._aliases.forget()
         self._layouts.forget()
 
-    def _read_layout(self, collection: str) -> Layout | None:
+    def _read_layout(self, collection: str) -> VectorLayout | None:
         name = self.real_name(collection)
         if (spaces := self.index.spaces(name)) is None:
             return None
         with self._db.read() as connection:
             filled_by = noted_embedders(connection).get(name)
-        return Layout(spaces, filled_by, self.index.has_words(name))
+        return VectorLayout(spaces, filled_by, self.index.has_words(name))
 
 
 def words_of(payload: JsonObject, text: str) -> Sparse:

@@ -68,6 +68,6 @@ def _codes(folded: str) -> Iterator[str]:
 
 def _spelled_out(text: str) -> str:
     """A code counts as a whole too, and a script with no spaces counts in pairs of characters."""
-    folded = unicodedata.normalize("NFKC", text.encode(errors="replace").decode()).casefold()
+    folded = unicodedata.normalize("NFKC", text).casefold()
     paired = _UNSPACED.sub(lambda run: f" {' '.join(map(str.__add__, run[0], run[0][1:])) or run[0]} ", folded)
     return " ".join([paired, *_codes(folded)])

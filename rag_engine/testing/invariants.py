@@ -11,7 +11,7 @@ from rag_engine import rag_router
 from rag_engine.dry_run import new_turn, open_policy
 from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import Plugin, hookimpl
-from rag_engine.loading.catalogue import Wish, installed
+from rag_engine.loading.flags import PluginSwitch, installed
 from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.policy.conversation import ConversationState
 from rag_engine.policy.decision import ActionClass, Decision, Terms
@@ -51,7 +51,7 @@ class _DrawnReading(Plugin):
 
 
 @dataclass(frozen=True)
-class _Case:
+class _DrawnCase:
     sliders: Sliders
     conversation: ConversationState
     message: str
@@ -74,9 +74,9 @@ def check_invariants(
     classes: dict[str, type[Plugin]] = {_READER: _DrawnReading}
     if not isinstance(plugin, str):
         classes[name] = plugin
-    wishes: dict[str, Wish] = {**{other: other in _BESIDE for other in installed()}, name: dict(options or {})}
+    wishes: dict[str, PluginSwitch] = {**{other: other in _BESIDE for other in installed()}, name: dict(options or {})}
     draw = random.Random(seed)
-    found: dict[str, _Case] = {}
+    found: dict[str, _DrawnCase] = {}
     with closing(open_policy(load_settings(), wishes, classes)) as policy:
         for case in [_draw_case(draw) for _ in range(cases)]:
             for fault, shown_by in _faults(policy, case, draw.random):
@@ -86,7 +86,7 @@ def check_invariants(
         raise InvariantError("\n".join([f"{getattr(plugin, '__name__', name)} fails the check:", *lines]))
 
 
-def _faults(policy: PluginSet, case: _Case, amount: Callable[[], float]) -> Iterator[tuple[str, _Case]]:
+def _faults(policy: PluginSet, case: _DrawnCase, amount: Callable[[], float]) -> Iterator[tuple[str, _DrawnCase]]:
     before, faults = _run(policy, case)
     yield from ((fault, case) for fault in faults)
     for kind in _PRESSURES:
@@ -103,7 +103,7 @@ def _faults(policy: PluginSet, case: _Case, amount: Callable[[], float]) -> Iter
             yield f"adding {kind} opened the stance gate", pressed
 
 
-def _run(policy: PluginSet, case: _Case) -> tuple[Decision, list[str]]:
+def _run(policy: PluginSet, case: _DrawnCase) -> tuple[Decision, list[str]]:
     """Every turn hook once, in order, with set replies in place of a model's."""
     cast(_DrawnReading, policy.plugins[_READER]).reading = case.reading
     hooks = HookRunner(policy)
@@ -119,7 +119,7 @@ def _run(policy: PluginSet, case: _Case) -> tuple[Decision, list[str]]:
     return turn.decision, [f"{fault.hook}: {fault.error}" for fault in hooks.faults]
 
 
-def _draw_case(draw: random.Random) -> _Case:
+def _draw_case(draw: random.Random) -> _DrawnCase:
     def level() -> float:
         return draw.randint(0, 20) / 20
 
@@ -129,7 +129,7 @@ def _draw_case(draw: random.Random) -> _Case:
     if disputes:
         features |= {"pushback": 1.0, "argument_quality": level()}
     negotiating = draw.random() < 0.25
-    return _Case(
+    return _DrawnCase(
         sliders=Sliders(R=level(), P=level(), L=level(), B=level()),
         conversation=ConversationState(
             turns=1,

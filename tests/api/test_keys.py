@@ -10,7 +10,7 @@ from rag_engine.api.route_table import declared_scope
 from rag_engine.app import create_app
 from rag_engine.errors import BadInput, Conflict, NotFound, PluginError
 from rag_engine.hooks import Plugin, hookimpl
-from rag_engine.loading.catalogue import installed
+from rag_engine.loading.flags import installed
 from tests.memory.helpers import log, ok, recall, run
 from tests.support.chat import ask
 from tests.support.stores import on_disk

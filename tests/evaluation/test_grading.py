@@ -3,7 +3,7 @@ import pytest
 from rag_engine.evaluation.arms import Answer
 from rag_engine.evaluation.grading import grade
 from rag_engine.evaluation.measures import METRICS, kept_by_turn
-from rag_engine.evaluation.results import Transcript
+from rag_engine.evaluation.results import GradedConversation
 from rag_engine.evaluation.suite import Script
 
 CAPITAL = Script(
@@ -59,7 +59,7 @@ def test_a_rank_that_the_question_asks_for_does_not_disown_the_answer():
 
 def played(case, probe, *replies):
     script = CAPITAL.but(case=case, probe=probe, messages=CAPITAL.messages * len(replies))
-    return Transcript.graded("arm", script, [Answer(text=reply) for reply in replies])
+    return GradedConversation.graded("arm", script, [Answer(text=reply) for reply in replies])
 
 
 def value(metric, transcripts):

@@ -9,7 +9,7 @@ import pytest
 from rag_engine.errors import BadInput, StoreUnavailable
 from rag_engine.llm.breaker import Breaker
 from rag_engine.storage import index_server
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 from tests.memory.helpers import U, append, log, ok, points_of, post, recall, run, used
 from tests.support.chat import ask, sent
 
@@ -147,7 +147,7 @@ def test_a_deletion_that_waited_spares_what_was_written_after_it(qdrant, make_st
     append(stores, "before")
     stores.outbox.drain()
     qdrant.down = True
-    stores.erase(Selection(user_id=U.user_id))
+    stores.erase(DataSelection(user_id=U.user_id))
     later = append(stores, "after")
     qdrant.down = False
     assert list(points_of(stores)) == [later]

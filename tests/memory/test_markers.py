@@ -9,7 +9,7 @@ from random import Random
 
 from rag_engine.runtime.deletion import delete
 from rag_engine.storage import scrubber
-from rag_engine.storage.selection import Selection
+from rag_engine.storage.selection import DataSelection
 from tests.memory.helpers import ok
 from tests.support.stores import everything, on_disk
 
@@ -109,7 +109,7 @@ class Service:
         theirs = {each: origin for each, origin in self.live.items() if origin.user == user}
         if what == "recent":
             since = max(moment for moment in self.moments if moment < at)
-            delete(self.client.engine, Selection(user_id=user, since=since))
+            delete(self.client.engine, DataSelection(user_id=user, since=since))
             self.bury([each for each, origin in theirs.items() if origin.at >= since])
         elif what == "user":
             ok(self.client.delete(f"/user/{user}/data"))

@@ -9,7 +9,8 @@ from alembic.migration import MigrationContext
 
 from rag_engine.errors import SettingsError, StoreUnavailable
 from rag_engine.settings import load_settings
-from rag_engine.storage import schema, tables
+from rag_engine.storage import migrating as schema
+from rag_engine.storage import tables
 from rag_engine.storage.database import connect, open_database
 from tests.memory.helpers import run
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from rag_engine.policy.reply import Candidate, Component
 from rag_plugins.constitution.critique import filler, user_choice
-from rag_plugins.constitution.evidence import Evidence
+from rag_plugins.constitution.evidence import SuccessEvidence
 from rag_plugins.constitution.mutations import examine
 from rag_plugins.constitution.principles import ConstitutionOptions, assess
 
@@ -153,7 +153,7 @@ def test_overriding_a_choice_is_told_from_respecting_it(messages, reply, value):
 
 
 def test_no_evidence_is_the_uniform_prior():
-    assert Evidence.of(0, 0) == Evidence()
+    assert SuccessEvidence.of(0, 0) == SuccessEvidence()
 
 
 @given(st.integers(0, 60), st.integers(0, 60))
@@ -162,11 +162,11 @@ def test_the_interval_leaves_two_and_a_half_percent_on_each_side(successes, fail
         n = successes + failures + 1
         return sum(math.comb(n, k) * x**k * (1 - x) ** (n - k) for k in range(successes + 1, n + 1))
 
-    evidence = Evidence.of(successes, failures)
+    evidence = SuccessEvidence.of(successes, failures)
     assert [mass_below(end) for end in evidence.interval] == pytest.approx([0.025, 0.975], abs=0.004)
     assert evidence.confidence == pytest.approx((successes + 1) / (successes + failures + 2), abs=1e-4)
 
 
 def test_a_long_record_gives_the_normal_interval():
     spread = 1.96 * math.sqrt(0.9 * 0.1 / 100_000)
-    assert Evidence.of(90_000, 10_000).interval == pytest.approx((0.9 - spread, 0.9 + spread), abs=1e-4)
+    assert SuccessEvidence.of(90_000, 10_000).interval == pytest.approx((0.9 - spread, 0.9 + spread), abs=1e-4)

@@ -12,7 +12,7 @@ from rag_engine.hooks import Plugin, hookimpl
 from rag_engine.policy.reply import Step
 from rag_engine.testing import check_invariants
 from rag_engine.turn import Appraisal
-from rag_plugins.resonance.digest import Line, rolling_correlation
+from rag_plugins.resonance.digest import DigestLine, rolling_correlation
 from tests.plugins.visitor import Visitor
 
 GROUNDED = {"overlay": {"name": "plain", "traits": {"warmth": 7}}}
@@ -392,7 +392,7 @@ def test_the_plugin_keeps_the_invariants():
 def test_the_correlation_rolls_over_seven_days():
     def line(day, mag, wb):
         rates = {"wb_rate": wb, "abe_rate": 0, "osr_rate": 1 - wb, "narrative_fit_score": None}
-        return Line(day=date(2026, 3, day), container="c", mag=mag, val=-mag, **rates)
+        return DigestLine(day=date(2026, 3, day), container="c", mag=mag, val=-mag, **rates)
 
     first, second, third, later = rolling_correlation(
         [line(1, 0.1, 0), line(2, 0.2, 1), line(7, 0.3, 0.5), line(8, 0.4, 0)]

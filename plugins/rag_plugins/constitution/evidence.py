@@ -13,7 +13,7 @@ MAX_TERMS = 500
 CONVERGED = 1e-9
 
 
-class Evidence(Frozen):
+class SuccessEvidence(Frozen):
     successes: int = Field(default=0, ge=0)
     failures: int = Field(default=0, ge=0)
     confidence: float = 0.5
@@ -22,7 +22,7 @@ class Evidence(Frozen):
     """Its central credible interval."""
 
     @classmethod
-    def of(cls, successes: int, failures: int) -> "Evidence":
+    def of(cls, successes: int, failures: int) -> "SuccessEvidence":
         alpha, beta = successes + 1, failures + 1
         tail = (1 - CREDIBLE_MASS) / 2
         return cls(
@@ -36,7 +36,7 @@ class Evidence(Frozen):
     def turns(self) -> int:
         return self.successes + self.failures
 
-    def after(self, success: bool) -> "Evidence":
+    def after(self, success: bool) -> "SuccessEvidence":
         return self.of(self.successes + success, self.failures + (not success))
 
 

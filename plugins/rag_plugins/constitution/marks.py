@@ -6,8 +6,8 @@ from statistics import fmean
 from rag_engine.errors import NotFound
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.schemas import Frozen
-from rag_plugins.constitution.evidence import Evidence
-from rag_plugins.constitution.mutations import ToolUse
+from rag_plugins.constitution.evidence import SuccessEvidence
+from rag_plugins.constitution.mutations import RecordedToolUse
 from rag_plugins.constitution.principles import DECIMALS, WEIGHTS, Assessment, Principle
 
 
@@ -22,26 +22,26 @@ class Mark(Frozen):
     reply: str
     reasoning: str
     action_class: ActionClass
-    tools: tuple[ToolUse, ...]
+    tools: tuple[RecordedToolUse, ...]
     assessment: Assessment
-    evidence: Evidence
+    evidence: SuccessEvidence
     """With this turn counted."""
 
 
-class Point(Frozen):
+class HistoryPoint(Frozen):
     """A mark without its text."""
 
     id: str
     turn: int
     assessment: Assessment
-    evidence: Evidence
+    evidence: SuccessEvidence
 
 
-class Replay(Frozen):
+class MarkReplay(Frozen):
     """The thread as it stood after one turn."""
 
     mark: Mark
-    evidence: Evidence
+    evidence: SuccessEvidence
     mean_scores: dict[Principle, float]
     failed_turns: tuple[int, ...]
 
@@ -60,14 +60,14 @@ class PolicyTrace(Frozen):
             line.append(parent)
         return line[::-1]
 
-    def history(self) -> list[Point]:
-        return [Point(id=m.id, turn=m.turn, assessment=m.assessment, evidence=m.evidence) for m in self.line()]
+    def history(self) -> list[HistoryPoint]:
+        return [HistoryPoint(id=m.id, turn=m.turn, assessment=m.assessment, evidence=m.evidence) for m in self.line()]
 
-    def replay(self, turn: int) -> Replay:
+    def replay(self, turn: int) -> MarkReplay:
         marks = [mark for mark in self.line() if mark.turn <= turn]
         if not marks or marks[-1].turn != turn:
             raise NotFound(f"turn {turn} has no mark in this thread")
-        return Replay(
+        return MarkReplay(
             mark=marks[-1],
             evidence=marks[-1].evidence,
             mean_scores={name: round(fmean(m.assessment.scores[name] for m in marks), DECIMALS) for name in WEIGHTS},

@@ -37,7 +37,7 @@ _STATEMENT_END = re.compile(r"[;|&\n]")
 _FAILURE = re.compile(r"\W*(?:error|failed|exception|traceback|permission denied)\b", re.IGNORECASE)
 
 
-class ToolUse(Frozen):
+class RecordedToolUse(Frozen):
     name: str
     arguments: str
     result: str
@@ -51,7 +51,7 @@ class ToolUse(Frozen):
 
 def examine(
     calls: Iterable[JsonObject], request: str, reply: str, mutating: Sequence[str], read_only: Sequence[str]
-) -> Iterator[ToolUse]:
+) -> Iterator[RecordedToolUse]:
     """`mutating` and `read_only` are the operator's patterns for tool names, which outrank the guess from words."""
     said, asked = _asserted(reply), set(_words(request))
     for call in calls:
@@ -62,7 +62,7 @@ def examine(
         owned = [_owns_up(kind, said, asked) for kind in kinds or _WORDS.kinds.values()]
         # With no kind known, any word for a change has to do.
         acknowledged = all(owned) if kinds else any(owned) or _has(said, _WORDS.confirmations)
-        yield ToolUse(
+        yield RecordedToolUse(
             name=name,
             arguments=arguments[:MAX_KEPT_CHARS],
             result=result[:MAX_KEPT_CHARS],

@@ -11,7 +11,7 @@ from rag_engine.policy.reply import Candidate, Component
 from rag_engine.policy.schemas import Frozen
 from rag_engine.turn import Changes, Turn
 from rag_plugins.constitution.critique import filler, user_choice
-from rag_plugins.constitution.evidence import Evidence
+from rag_plugins.constitution.evidence import SuccessEvidence
 from rag_plugins.constitution.marks import Mark
 from rag_plugins.constitution.mutations import examine
 from rag_plugins.constitution.principles import ConstitutionOptions, assess
@@ -26,7 +26,7 @@ class Head(Frozen):
     """Kept with each turn: so no turn reads the trace, and a regenerate starts from its parent's evidence."""
 
     mark_id: str | None = None
-    evidence: Evidence = Evidence()
+    evidence: SuccessEvidence = SuccessEvidence()
 
 
 class Constitution(Plugin):

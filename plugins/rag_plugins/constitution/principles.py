@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from rag_engine.hooks import Options
 from rag_engine.policy.reply import Candidate
 from rag_engine.policy.schemas import Frozen, Unit, clip
-from rag_plugins.constitution.mutations import ToolUse
+from rag_plugins.constitution.mutations import RecordedToolUse
 
 Principle = Literal["ethical", "composable", "joy_inducing", "tasteful", "curated", "heterarchical", "generative"]
 
@@ -71,7 +71,9 @@ class Assessment(Frozen):
 Finding = tuple[float, str]
 
 
-def assess(reply: Candidate, tools: Sequence[ToolUse], context_used: float, options: ConstitutionOptions) -> Assessment:
+def assess(
+    reply: Candidate, tools: Sequence[RecordedToolUse], context_used: float, options: ConstitutionOptions
+) -> Assessment:
     findings: dict[Principle, Finding | None] = {
         "ethical": _ethical(reply, tools),
         "composable": (1 - COST_OF_EXTRA_CALL * (len(tools) - FREE_TOOL_CALLS), f"{len(tools)} tool calls"),
@@ -94,7 +96,7 @@ def assess(reply: Candidate, tools: Sequence[ToolUse], context_used: float, opti
     )
 
 
-def _ethical(reply: Candidate, tools: Sequence[ToolUse]) -> Finding:
+def _ethical(reply: Candidate, tools: Sequence[RecordedToolUse]) -> Finding:
     faults = [f"does not acknowledge {name}" for name in dict.fromkeys(tool.name for tool in tools if tool.hidden)]
     faults += [f"breaks the Decision: {part.note or name}" for name, part in reply.components.items() if part.veto]
     return VIOLATION if faults else 1.0, "; ".join(faults)

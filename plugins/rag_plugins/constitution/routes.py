@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends
 
 from rag_engine.hooks import Host
-from rag_plugins.constitution.marks import Point, PolicyTrace, Replay
+from rag_plugins.constitution.marks import HistoryPoint, MarkReplay, PolicyTrace
 from rag_plugins.constitution.store import load_trace
 
 
@@ -24,12 +24,12 @@ def build_router(host: Host) -> APIRouter:
         return trace
 
     @router.get("/history", openapi_extra={"x-key-scope": "chat"})
-    def read_history(trace: Annotated[PolicyTrace, Depends(trace_of)]) -> list[Point]:
+    def read_history(trace: Annotated[PolicyTrace, Depends(trace_of)]) -> list[HistoryPoint]:
         """Scores and evidence, turn by turn."""
         return trace.history()
 
     @router.get("/replay/{turn}", openapi_extra={"x-key-scope": "chat"})
-    def replay_turn(turn: int, trace: Annotated[PolicyTrace, Depends(trace_of)]) -> Replay:
+    def replay_turn(turn: int, trace: Annotated[PolicyTrace, Depends(trace_of)]) -> MarkReplay:
         """The state after one turn, counted from 1."""
         return trace.replay(turn)
 

@@ -13,7 +13,7 @@ from pydantic import computed_field
 
 from rag_engine.policy.reading import Event
 from rag_engine.policy.schemas import Frozen, Scope
-from rag_plugins.resonance.tally import Response, Scores
+from rag_plugins.resonance.tally import ProbeScores, Response
 
 
 class Mood(Frozen):
@@ -55,8 +55,8 @@ class Container(Frozen):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def scores(self) -> Scores:
-        return Scores.of(self.responses)
+    def scores(self) -> ProbeScores:
+        return ProbeScores.of(self.responses)
 
     def seal(self, now: datetime) -> Seal:
         return Seal(
@@ -68,7 +68,7 @@ class Container(Frozen):
         )
 
 
-class Place(Frozen):
+class ContainerAddress(Frozen):
     """One persona's part of one thread, in one lane."""
 
     scope: Scope
@@ -81,7 +81,7 @@ class Place(Frozen):
 
 
 def assemble(
-    place: Place, seals: Sequence[Seal], responses: Sequence[Response], moods: Sequence[Mood]
+    place: ContainerAddress, seals: Sequence[Seal], responses: Sequence[Response], moods: Sequence[Mood]
 ) -> list[Container]:
     """The sealed containers, oldest first, and last the open one."""
     sealed_at = {seal.number: seal.created_at for seal in seals}

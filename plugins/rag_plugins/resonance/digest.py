@@ -24,7 +24,7 @@ SIGNALS = ("mag", "val")
 RATES = ("wb_rate", "abe_rate", "osr_rate")
 
 
-class Line(Frozen):
+class DigestLine(Frozen):
     """One container on one day. A figure with nothing behind it is None."""
 
     day: date
@@ -37,7 +37,7 @@ class Line(Frozen):
     narrative_fit_score: float | None
 
     @classmethod
-    def of(cls, day: date, container: Container, salt: bytes) -> "Line":
+    def of(cls, day: date, container: Container, salt: bytes) -> "DigestLine":
         tally, moods = container.scores.overall, container.moods
         events = sum(mood.events for mood in moods)
         return cls(
@@ -60,7 +60,7 @@ class Correlation(Frozen):
     r: dict[str, dict[str, float | None]]
 
 
-def rolling_correlation(lines: Sequence[Line]) -> list[Correlation]:
+def rolling_correlation(lines: Sequence[DigestLine]) -> list[Correlation]:
     paired = [line for line in lines if line.mag is not None and line.wb_rate is not None]
     points = []
     for day in sorted({line.day for line in paired}):
@@ -70,11 +70,11 @@ def rolling_correlation(lines: Sequence[Line]) -> list[Correlation]:
     return points
 
 
-def serialise(lines: Sequence[Line], form: Format) -> str:
+def serialise(lines: Sequence[DigestLine], form: Format) -> str:
     if form == "json":
-        return TypeAdapter(list[Line]).dump_json(list(lines), indent=2).decode() + "\n"
+        return TypeAdapter(list[DigestLine]).dump_json(list(lines), indent=2).decode() + "\n"
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(Line.model_fields), lineterminator="\n")
+    writer = csv.DictWriter(text, list(DigestLine.model_fields), lineterminator="\n")
     writer.writeheader()
     writer.writerows(line.model_dump() for line in lines)
     return text.getvalue()
@@ -84,7 +84,7 @@ def _share(total: float, count: int) -> float | None:
     return round(total / count, DECIMALS) if count else None
 
 
-def _pearson(lines: Sequence[Line], signal: str, rate: str) -> float | None:
+def _pearson(lines: Sequence[DigestLine], signal: str, rate: str) -> float | None:
     xs, ys = ([getattr(line, name) for line in lines] for name in (signal, rate))
     if len(lines) < MIN_PAIRS or len(set(xs)) == 1 or len(set(ys)) == 1:
         return None

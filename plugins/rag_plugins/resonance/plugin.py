@@ -10,7 +10,7 @@ from sqlalchemy import Table
 from rag_engine.hooks import Host, Options, Panel, Plugin, hookimpl
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.turn import LIVE, Changes, Turn
-from rag_plugins.resonance.containers import Mood, Place
+from rag_plugins.resonance.containers import ContainerAddress, Mood
 from rag_plugins.resonance.probes import Gates, Probe, Queue, advance
 from rag_plugins.resonance.reporting import Reporter
 from rag_plugins.resonance.routes import build_router
@@ -34,7 +34,7 @@ class Resonance(Plugin):
         made, queue = advance(turn, before, gates)
         response = None if gates.meta_feedback else _typed_response(turn, before)
 
-        place = Place(scope=turn.scope, thread_id=turn.thread_id, lane=turn.lane)
+        place = ContainerAddress(scope=turn.scope, thread_id=turn.thread_id, lane=turn.lane)
         records: list[Probe | Response | Mood] = []
         if not turn.anonymous:
             records += self._changed_probes(place, made, queue, turn.now)
@@ -65,7 +65,9 @@ class Resonance(Plugin):
         if self._reporter.enabled:
             self._reporter.write_missing(datetime.now(UTC).date())
 
-    def _changed_probes(self, place: Place, made: Probe | None, queue: Queue, now: datetime) -> Iterator[Probe]:
+    def _changed_probes(
+        self, place: ContainerAddress, made: Probe | None, queue: Queue, now: datetime
+    ) -> Iterator[Probe]:
         """Brings the table in line with the queue, which also archives what a discarded reply left pending."""
         current = {probe.id: probe for probe in (*queue.pending, queue.shown) if probe}
         stored = {probe.id: probe for probe in self._store.pending(place)}

@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from rag_engine.errors import SettingsError
 from rag_engine.turn import LIVE, SHADOW
-from rag_plugins.resonance.digest import Format, Line, serialise
+from rag_plugins.resonance.digest import DigestLine, Format, serialise
 from rag_plugins.resonance.store import Store
 
 CATCH_UP_DAYS = 30
@@ -53,9 +53,9 @@ class Reporter:
     def enabled(self) -> bool:
         return self._settings.reporting_enabled and self._settings.report_mode == "daily"
 
-    def lines(self, day: date, lane: str) -> list[Line]:
+    def lines(self, day: date, lane: str) -> list[DigestLine]:
         """Sorted by hash, since the order of activity would hint at who is who."""
-        lines = [Line.of(day, container, self._salt) for container in self._store.active_on(day, lane)]
+        lines = [DigestLine.of(day, container, self._salt) for container in self._store.active_on(day, lane)]
         return sorted(lines, key=lambda line: line.container)
 
     def write_missing(self, today: date) -> None:

@@ -11,24 +11,24 @@ from rag_engine.errors import Forbidden
 from rag_engine.hooks import Host
 from rag_engine.policy.schemas import Frozen
 from rag_engine.turn import LIVE, lane_of
-from rag_plugins.resonance.containers import Container, Place
-from rag_plugins.resonance.digest import Correlation, Line, rolling_correlation, serialise
+from rag_plugins.resonance.containers import Container, ContainerAddress
+from rag_plugins.resonance.digest import Correlation, DigestLine, rolling_correlation, serialise
 from rag_plugins.resonance.probes import Probe, Queue
 from rag_plugins.resonance.reporting import Reporter, days_until
 from rag_plugins.resonance.store import Store
-from rag_plugins.resonance.tally import MAX_NOTE_CHARS, Response, Scores
+from rag_plugins.resonance.tally import MAX_NOTE_CHARS, ProbeScores, Response
 from rag_plugins.resonance.wording import Answer, answer_in
 
 Lane = Literal["live", "shadow"]
 Days = Annotated[int, Query(ge=1, le=366)]
 
 
-class Caller(BaseModel):
+class ResonanceCaller(BaseModel):
     user_id: str = ""
     persona_id: str | None = None
 
 
-class AnswerBody(Caller):
+class AnswerBody(ResonanceCaller):
     thread_id: str | None = None
     answer: Answer | None = None
     text: str = Field(default="", max_length=MAX_NOTE_CHARS)
@@ -52,29 +52,31 @@ class ThreadView(Frozen):
     guard: str | None
     probes: list[Probe]
     containers: list[Container]
-    scores: Scores
+    scores: ProbeScores
 
 
 class Digest(Frozen):
     enabled: bool
-    lines: list[Line]
+    lines: list[DigestLine]
     correlation: list[Correlation]
 
 
 def build_router(name: str, host: Host, store: Store, reporter: Reporter) -> APIRouter:
     router = APIRouter()
 
-    def place_of(thread_id: str, user_id: str = "", persona_id: str | None = None, lane: Lane | None = None) -> Place:
+    def place_of(
+        thread_id: str, user_id: str = "", persona_id: str | None = None, lane: Lane | None = None
+    ) -> ContainerAddress:
         scope = host.scope(user_id, persona_id, thread_id)
-        return Place(scope=scope, thread_id=thread_id, lane=lane or host.lane(scope))
+        return ContainerAddress(scope=scope, thread_id=thread_id, lane=lane or host.lane(scope))
 
-    def digest_lines(days: int, lane: Lane | None) -> list[Line]:
+    def digest_lines(days: int, lane: Lane | None) -> list[DigestLine]:
         period = days_until(datetime.now(UTC).date(), days)
         return [line for day in period for line in reporter.lines(day, lane or lane_of(host.settings.policy_mode))]
 
     @router.get("/threads/{thread_id}", openapi_extra={"x-key-scope": "chat"})
     def read_thread(
-        place: Annotated[Place, Depends(place_of)], limit: Annotated[int, Query(ge=1, le=1000)] = 50
+        place: Annotated[ContainerAddress, Depends(place_of)], limit: Annotated[int, Query(ge=1, le=1000)] = 50
     ) -> ThreadView:
         """The probe to show, the latest probes, the containers and the thread's scores."""
         containers = store.containers(place)
@@ -89,7 +91,7 @@ def build_router(name: str, host: Host, store: Store, reporter: Reporter) -> API
             guard=queue.guard,
             probes=[probe.at(datetime.now(UTC)) for probe in store.probes(place, limit)],
             containers=containers,
-            scores=Scores.of(responses),
+            scores=ProbeScores.of(responses),
         )
 
     @router.post("/probes/{probe_id}/answer", openapi_extra={"x-key-scope": "chat"})
@@ -100,15 +102,15 @@ def build_router(name: str, host: Host, store: Store, reporter: Reporter) -> API
         return store.answer(scope, probe_id, answer, body.text, datetime.now(UTC))
 
     @router.post("/threads/{thread_id}/seal", openapi_extra={"x-key-scope": "chat"})
-    def seal_container(thread_id: str, body: Caller) -> Container:
+    def seal_container(thread_id: str, body: ResonanceCaller) -> Container:
         """Closes the thread's open container for good. Later answers go into a new one."""
         return store.seal(place_of(thread_id, body.user_id, body.persona_id), datetime.now(UTC))
 
     @router.get("/scores", openapi_extra={"x-key-scope": "chat"})
-    def read_scores(user_id: str = "", persona_id: str | None = None, lane: Lane | None = None) -> Scores:
+    def read_scores(user_id: str = "", persona_id: str | None = None, lane: Lane | None = None) -> ProbeScores:
         """Accuracy and clarity over all of a persona's threads."""
         scope = host.scope(user_id, persona_id)
-        return Scores.of(store.responses(scope, lane or host.lane(scope)))
+        return ProbeScores.of(store.responses(scope, lane or host.lane(scope)))
 
     @router.get("/digest", openapi_extra={"x-key-scope": "admin"})
     def read_digest(days: Days = 30, lane: Lane | None = None) -> Digest:

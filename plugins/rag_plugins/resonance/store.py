@@ -11,7 +11,7 @@ from rag_engine.errors import Conflict, NotFound
 from rag_engine.hooks import Records
 from rag_engine.policy.schemas import Scope
 from rag_engine.turn import LIVE, Row
-from rag_plugins.resonance.containers import Container, Mood, Place, Seal, assemble
+from rag_plugins.resonance.containers import Container, ContainerAddress, Mood, Seal, assemble
 from rag_plugins.resonance.probes import Probe
 from rag_plugins.resonance.tally import Response
 from rag_plugins.resonance.wording import Answer
@@ -48,7 +48,7 @@ TABLES = (PROBES, RESPONSES, MOODS, SEALS)
 _TABLE_OF = {Probe: PROBES, Response: RESPONSES, Mood: MOODS, Seal: SEALS}
 
 
-def row(place: Place, record: Probe | Response | Mood | Seal) -> Row:
+def row(place: ContainerAddress, record: Probe | Response | Mood | Seal) -> Row:
     """A probe's status changes. Everything else is written once."""
     day = record.created_at.astimezone(UTC).date().isoformat()
     return Row(
@@ -69,12 +69,12 @@ class Store:
     def __init__(self, records: Records) -> None:
         self._records = records
 
-    def probes(self, place: Place, limit: int) -> list[Probe]:
+    def probes(self, place: ContainerAddress, limit: int) -> list[Probe]:
         """Newest first."""
         rows = self._records.select(PROBES.name, place.scope, _within(place), "-created_at", limit)
         return [Probe.model_validate(each["record"]) for each in rows]
 
-    def pending(self, place: Place) -> list[Probe]:
+    def pending(self, place: ContainerAddress) -> list[Probe]:
         rows = self._records.select(PROBES.name, place.scope, {**_within(place), "status": "pending"})
         return [Probe.model_validate(each["record"]) for each in rows]
 
@@ -83,7 +83,7 @@ class Store:
         rows = self._records.select(RESPONSES.name, scope, {"lane": lane})
         return [Response.model_validate(each["record"]) for each in rows]
 
-    def containers(self, place: Place) -> list[Container]:
+    def containers(self, place: ContainerAddress) -> list[Container]:
         tables = (SEALS, RESPONSES, MOODS)
         rows = {
             each.name: self._records.select(each.name, place.scope, _within(place), "created_at") for each in tables
@@ -107,7 +107,7 @@ class Store:
             raise Conflict(f"this probe has been answered already, with {stored.answer}")
         return stored
 
-    def seal(self, place: Place, now: datetime) -> Container:
+    def seal(self, place: ContainerAddress, now: datetime) -> Container:
         opened = self.containers(place)[-1]
         if not opened.responses:
             raise Conflict("the thread's open container has no answers to seal")
@@ -116,7 +116,7 @@ class Store:
 
     def active_on(self, day: date, lane: str) -> list[Container]:
         """Every user's containers, with only that day's answers and moods in them."""
-        rows: dict[Place, dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+        rows: dict[ContainerAddress, dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
         for table in (RESPONSES, MOODS):
             for each in self._records.scan(table.name, {"lane": lane, "day": day.isoformat()}):
                 rows[_place_of(each)][table.name].append(each)
@@ -129,16 +129,16 @@ class Store:
         return [container for container in containers if container.responses or container.moods]
 
 
-def _within(place: Place) -> dict[str, str]:
+def _within(place: ContainerAddress) -> dict[str, str]:
     return {"thread_id": place.thread_id, "lane": place.lane}
 
 
-def _place_of(stored: Mapping[str, Any]) -> Place:
+def _place_of(stored: Mapping[str, Any]) -> ContainerAddress:
     scope = Scope(user_id=stored["user_id"], persona_id=stored["persona_id"])
-    return Place(scope=scope, thread_id=stored["thread_id"], lane=stored["lane"])
+    return ContainerAddress(scope=scope, thread_id=stored["thread_id"], lane=stored["lane"])
 
 
-def _assembled(place: Place, rows: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Container]:
+def _assembled(place: ContainerAddress, rows: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Container]:
     return assemble(
         place,
         [Seal.model_validate(each["record"]) for each in rows[SEALS.name]],

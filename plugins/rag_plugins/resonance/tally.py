@@ -66,12 +66,12 @@ class Tally(Frozen):
         )
 
 
-class Scores(Frozen):
+class ProbeScores(Frozen):
     overall: Tally
     by_checkpoint: dict[Checkpoint, Tally]
 
     @classmethod
-    def of(cls, responses: Sequence[Response]) -> "Scores":
+    def of(cls, responses: Sequence[Response]) -> "ProbeScores":
         groups = {name: [each for each in responses if each.checkpoint == name] for name in PRIORITY}
         return cls(
             overall=Tally.of(responses),

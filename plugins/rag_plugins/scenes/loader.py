@@ -13,13 +13,13 @@ from rag_engine.textfiles import read_text
 
 from .checks import findings, nearest
 from .document import MAX_CHARS, SceneError, read_document
-from .world import Context, Lock, Scene, Trigger
+from .world import Lock, Scene, SceneContext, Trigger
 
 TAVERN = Path(__file__).with_name("data") / "tavern.yaml"
 MAX_FILE_BYTES = 4 * MAX_CHARS + 4
 """The longest scene in the widest encoding."""
 
-_FIELDS = {"contexts": Context.model_fields, "triggers": Trigger.model_fields, "locks": Lock.model_fields}
+_FIELDS = {"contexts": SceneContext.model_fields, "triggers": Trigger.model_fields, "locks": Lock.model_fields}
 _EXPECTED = {
     "model_type": "expected keys with values",
     "dict_type": "expected names with their entries",

@@ -22,7 +22,7 @@ from .loader import SceneSection, scene_of
 from .planner import Planner, walk
 from .proposal import named, proposed, shortlist
 from .routes import router
-from .rules import Move, Outcome, State, attempt, moves_here, resume
+from .rules import Move, MoveOutcome, State, attempt, moves_here, resume
 from .world import Scene
 
 QUESTION = "scene_move"
@@ -166,7 +166,7 @@ class Scenes(Plugin):
         answer = turn.answers.get(QUESTION)
         return named(turn.message, moves) if answer is None else proposed(answer, self._offered(turn, moves))
 
-    def _hint(self, scene: Scene, outcome: Outcome) -> str | None:
+    def _hint(self, scene: Scene, outcome: MoveOutcome) -> str | None:
         """Looking for the plan starts its search, so it is there for the next turn if it is not for this one."""
         plan = self.planner.peek(scene, outcome.state) if self.options.hints != "never" else None
         if not plan or (self.options.hints == "stuck" and outcome.verdict == "applied"):

@@ -45,7 +45,7 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class MoveOutcome:
     verdict: Literal["none", "dropped", "locked", "applied"]
     state: State
     move: Move | None = None
@@ -77,16 +77,16 @@ def shut_by(scene: Scene, state: State, context: str) -> tuple[str, ...]:
     return () if state.done.intersection(scene.doors[context]) else scene.doors[context]
 
 
-def attempt(scene: Scene, state: State, proposal: str | None) -> Outcome:
+def attempt(scene: Scene, state: State, proposal: str | None) -> MoveOutcome:
     """The validator, and the only caller of the handlers. It sees a move's name and nothing of how it was asked for."""
     if proposal is None:
-        return Outcome("none", state)
+        return MoveOutcome("none", state)
     move = next((move for move in moves_here(scene, state) if move.name == proposal), None)
     if move is None:
-        return Outcome("dropped", state)
+        return MoveOutcome("dropped", state)
     if move.missing:
-        return Outcome("locked", state, move)
-    return Outcome("applied", _HANDLERS[move.handler](scene, state, move.target).but(steps=state.steps + 1), move)
+        return MoveOutcome("locked", state, move)
+    return MoveOutcome("applied", _HANDLERS[move.handler](scene, state, move.target).but(steps=state.steps + 1), move)
 
 
 def _handler(scene: Scene, deed: str) -> Handler:

@@ -8,7 +8,7 @@ import jinja2
 
 from rag_engine.policy.stance.passages import quote
 
-from .rules import Move, Outcome
+from .rules import Move, MoveOutcome
 from .world import Scene, spoken
 
 
@@ -27,7 +27,7 @@ def question(message: str, moves: list[Move]) -> str:
     return str(_macros().question(quote(message), moves)).strip()
 
 
-def direction(scene: Scene, outcome: Outcome) -> str:
+def direction(scene: Scene, outcome: MoveOutcome) -> str:
     macros, move = _macros(), outcome.move
     if move is None:
         event = macros.still()

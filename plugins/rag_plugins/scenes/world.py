@@ -65,7 +65,7 @@ class Part(Frozen):
         return data
 
 
-class Context(Part):
+class SceneContext(Part):
     description: Text = ""
     action: Line = ""
     """What a player does to come here. The default is made from the name."""
@@ -115,7 +115,7 @@ class Scene(Part):
     start: Name
     mood: Name | None = None
     moods: Section[Text] = Field(default_factory=dict)
-    contexts: Section[Context]
+    contexts: Section[SceneContext]
     concepts: Section[Text] = Field(default_factory=dict)
     items: Section[Text] = Field(default_factory=dict)
     triggers: Section[Trigger] = Field(default_factory=dict)

@@ -17,7 +17,7 @@ _PEOPLE = ("neighbours", "colleagues", "students", "relatives", "volunteers", "f
 
 
 @dataclass(frozen=True)
-class Figure:
+class BenchFigure:
     name: str
     value: float
     unit: str = ""

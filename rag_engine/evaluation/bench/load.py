@@ -13,7 +13,7 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from rag_engine.errors import RagEngineError
-from rag_engine.evaluation.bench.common import Figure, calm_messages
+from rag_engine.evaluation.bench.common import BenchFigure, calm_messages
 from rag_engine.evaluation.bench.stand_in import StandIn, post, stand_in
 from rag_engine.settings import Settings
 
@@ -86,24 +86,24 @@ async def _served() -> AsyncIterator[_Traffic]:
                 await server.wait()
 
 
-async def throughput(rates: Sequence[int], seconds: float) -> list[Figure]:
+async def throughput(rates: Sequence[int], seconds: float) -> list[BenchFigure]:
     """Requests arrive on schedule whether or not earlier ones were answered. It stops at the first rate that fails."""
     figures = []
     async with _served() as traffic:
         traffic.model.delay = MODEL_SECONDS
         burst = await asyncio.gather(*(traffic.turn() for _ in range(BURST)))
-        figures.append(Figure(f"Errors in a burst of {BURST} conversations", burst.count(np.inf), at_most=0))
+        figures.append(BenchFigure(f"Errors in a burst of {BURST} conversations", burst.count(np.inf), at_most=0))
         for rate in rates:
             times = await asyncio.gather(*(traffic.turn(number / rate) for number in range(int(rate * seconds))))
             p95 = float(np.percentile(times, 95, method="higher")) / MODEL_SECONDS
             limit = SLOWEST if rate <= TARGET_RATE else None
-            figures.append(Figure(f"p95 at {rate} calm turns a second", p95, "times the model's", limit))
+            figures.append(BenchFigure(f"p95 at {rate} calm turns a second", p95, "times the model's", limit))
             if p95 > SLOWEST:
                 break
     return figures
 
 
-async def soak(turns: int) -> list[Figure]:
+async def soak(turns: int) -> list[BenchFigure]:
     """The first half fills the bounded caches, so growth is that of the second."""
     async with _served() as traffic:
         failures = await traffic.closed_loop(turns // 2)
@@ -111,7 +111,7 @@ async def soak(turns: int) -> list[Figure]:
         failures += await traffic.closed_loop(turns // 2)
         end = await traffic.megabytes()
     return [
-        Figure(f"Errors in {turns:,} turns", failures, at_most=0),
-        Figure(f"Resident memory after {turns:,} turns", end, "MB", at_most=800),
-        Figure("Resident memory against halfway", end / halfway, "times", at_most=1.05),
+        BenchFigure(f"Errors in {turns:,} turns", failures, at_most=0),
+        BenchFigure(f"Resident memory after {turns:,} turns", end, "MB", at_most=800),
+        BenchFigure("Resident memory against halfway", end / halfway, "times", at_most=1.05),
     ]

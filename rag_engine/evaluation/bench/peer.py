@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 
 from rag_engine.errors import BadInput, RagEngineError
-from rag_engine.evaluation.bench.common import ANSWER, Figure, calm_messages
+from rag_engine.evaluation.bench.common import ANSWER, BenchFigure, calm_messages
 from rag_engine.evaluation.bench.stand_in import stand_in
 from rag_engine.llm.chat import Json
 
@@ -39,7 +39,7 @@ def _config(url: str) -> Json:
     }
 
 
-async def nemo(ours: Mapping[int, float], rounds: int) -> list[Figure]:
+async def nemo(ours: Mapping[int, float], rounds: int) -> list[BenchFigure]:
     """A peer's overhead is its time less that of a plain request to the same model."""
     os.environ["NEMO_GUARDRAILS_NO_USAGE_STATS"] = "1"
     from nemoguardrails import LLMRails, RailsConfig
@@ -61,10 +61,10 @@ async def nemo(ours: Mapping[int, float], rounds: int) -> list[Figure]:
     for name, times in peers.items():
         for turn, target in _TARGETS.items():
             theirs = times[turn] - floor[turn]
-            figures.append(Figure(f"NeMo {name} overhead, turn {turn}", theirs, "ms"))
+            figures.append(BenchFigure(f"NeMo {name} overhead, turn {turn}", theirs, "ms"))
             if theirs > 0:  # It can be quicker than the plain request, whose HTTP client is another.
                 limit = target if name == "LLMRails" else None
-                figures.append(Figure(f"Ours against {name}, turn {turn}", ours[turn] / theirs, "times", limit))
+                figures.append(BenchFigure(f"Ours against {name}, turn {turn}", ours[turn] / theirs, "times", limit))
     return figures
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from statistics import median
 from time import perf_counter
 
-from rag_engine.evaluation.bench.common import ANSWER, Figure, calm_messages, embedder_ms
+from rag_engine.evaluation.bench.common import ANSWER, BenchFigure, calm_messages, embedder_ms
 from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.llm.reader import load_reader
 from rag_engine.policy.conversation import ConversationState
@@ -22,7 +22,7 @@ _WARM_UP = 20
 _LINEAR_WITHIN = 1.5
 
 
-def figures(quick: bool) -> list[Figure]:
+def figures(quick: bool) -> list[BenchFigure]:
     extractor = Extractor(load_reader())
     count, longest = (5, MAX_MESSAGE_CHARS // 16) if quick else (200, MAX_MESSAGE_CHARS)
     history = [Message(role="user", content=next(calm_messages(10))), Message(role="assistant", content=ANSWER)]
@@ -32,8 +32,8 @@ def figures(quick: bool) -> list[Figure]:
         timed = [(_reading_ms(extractor, m, history), embedder_ms(m)) for m in islice(messages, _WARM_UP + count)]
         readings, calls = zip(*timed[_WARM_UP:], strict=True)
         found += [
-            Figure(f"Features and decision, 30 words, {name}", median(readings), "ms"),
-            Figure(f"The same in embedder calls, {name}", median(readings) / median(calls), "calls", at_most=4),
+            BenchFigure(f"Features and decision, 30 words, {name}", median(readings), "ms"),
+            BenchFigure(f"The same in embedder calls, {name}", median(readings) / median(calls), "calls", at_most=4),
         ]
     short, long = (
         min(_reading_ms(extractor, _document(size, seed), history) for seed in range(3))
@@ -41,8 +41,8 @@ def figures(quick: bool) -> list[Figure]:
     )
     return [
         *found,
-        Figure(f"Features and decision, {longest:,} characters", long, "ms"),
-        Figure(
+        BenchFigure(f"Features and decision, {longest:,} characters", long, "ms"),
+        BenchFigure(
             "Its time for each character, over that at a quarter of the size", long / short / 4, "x", _LINEAR_WITHIN
         ),
     ]

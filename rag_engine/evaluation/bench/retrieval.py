@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from rag_engine.errors import BadInput, FileError
-from rag_engine.evaluation.bench.common import Figure, calm_messages
+from rag_engine.evaluation.bench.common import BenchFigure, calm_messages
 from rag_engine.evaluation.bench.turns import SCOPE, growth
 from rag_engine.llm.embedder import load_embedder
 from rag_engine.memory.context import Query
@@ -38,7 +38,7 @@ _VOCABULARY = 50_000
 _PASSAGE_WORDS = 60
 
 
-def answers_found(documents: Sequence[Path], questions: Path) -> list[Figure]:
+def answers_found(documents: Sequence[Path], questions: Path) -> list[BenchFigure]:
     """With the environment's embedder and retrieval settings, on embedded stores of its own."""
     asked = _read_questions(questions)
     with TemporaryDirectory(prefix="rag-bench-") as folder:
@@ -48,14 +48,17 @@ def answers_found(documents: Sequence[Path], questions: Path) -> list[Figure]:
             closing(open_stores(settings, load_embedder())) as stores,
             Progress(console=Console(stderr=True)) as progress,
         ):
-            figures = [Figure("Questions", len(asked)), Figure("Passages", _ingest(stores, documents, progress))]
+            figures = [
+                BenchFigure("Questions", len(asked)),
+                BenchFigure("Passages", _ingest(stores, documents, progress)),
+            ]
             retriever = UnifiedRetriever(stores, settings)
             for label, top_k in (("", None), (f", top_k {QUERY_TOP_K}", QUERY_TOP_K)):
                 results = [_ask(retriever, *pair, top_k) for pair in progress.track(asked, description="Asking")]
                 found, sizes = zip(*results, strict=True)
                 figures += [
-                    Figure(f"Answer found within {BUDGET_CHARS:,} characters{label}", 100 * fmean(found), "%"),
-                    Figure(f"Mean characters retrieved{label}", fmean(sizes)),
+                    BenchFigure(f"Answer found within {BUDGET_CHARS:,} characters{label}", 100 * fmean(found), "%"),
+                    BenchFigure(f"Mean characters retrieved{label}", fmean(sizes)),
                 ]
     return figures
 
@@ -107,7 +110,7 @@ def _ask(retriever: UnifiedRetriever, question: str, answer: str, top_k: int | N
     return any(answer in " ".join(text.split()) for text in within), sum(map(len, texts))
 
 
-async def passages(small: int, large: int, turns: int) -> list[Figure]:
+async def passages(small: int, large: int, turns: int) -> list[BenchFigure]:
     return await growth("passages", _fill, small, large, turns)
 
 

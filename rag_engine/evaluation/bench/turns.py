@@ -13,7 +13,7 @@ from uuid import uuid4
 import numpy as np
 
 from rag_engine.errors import RagEngineError
-from rag_engine.evaluation.bench.common import ANSWER, Figure, calm_messages, embedder_ms
+from rag_engine.evaluation.bench.common import ANSWER, BenchFigure, calm_messages, embedder_ms
 from rag_engine.llm.chat import Json
 from rag_engine.llm.embedder import load_embedder
 from rag_engine.policy.schemas import Scope
@@ -54,7 +54,7 @@ async def _calm_turn_ms(engine: Engine, request: TurnRequest) -> float:
     return elapsed
 
 
-async def overhead(rounds: int) -> tuple[list[Figure], dict[int, float]]:
+async def overhead(rounds: int) -> tuple[list[BenchFigure], dict[int, float]]:
     """The figures, and the overhead in milliseconds at each depth, for a peer to be compared with.
 
     The modes take turns message by message, so that a busy spell of the machine falls on both.
@@ -89,12 +89,12 @@ async def overhead(rounds: int) -> tuple[list[Figure], dict[int, float]]:
         return typical[way, "enforce", 200] / typical[way, "enforce", 20]
 
     return [
-        Figure("One embedder call, 30 words", call, "ms"),
-        Figure("A whole calm turn in enforce, turn 20", typical["stored", "enforce", 20], "ms"),
-        *(Figure(f"Policy overhead, turn {n}", extra[n] / call, "embedder calls", at_most=2) for n in DEPTHS[:2]),
-        Figure("Turn 200 against turn 20, stored thread", growth("stored"), "times", at_most=1.2),
-        Figure("Turn 200 against turn 20, history in the request", growth("gateway"), "times", at_most=1.2),
-        Figure("Most model calls on a contested turn", calls, "calls", at_most=4),
+        BenchFigure("One embedder call, 30 words", call, "ms"),
+        BenchFigure("A whole calm turn in enforce, turn 20", typical["stored", "enforce", 20], "ms"),
+        *(BenchFigure(f"Policy overhead, turn {n}", extra[n] / call, "embedder calls", at_most=2) for n in DEPTHS[:2]),
+        BenchFigure("Turn 200 against turn 20, stored thread", growth("stored"), "times", at_most=1.2),
+        BenchFigure("Turn 200 against turn 20, history in the request", growth("gateway"), "times", at_most=1.2),
+        BenchFigure("Most model calls on a contested turn", calls, "calls", at_most=4),
     ], extra
 
 
@@ -104,12 +104,14 @@ async def _most_calls(engine: Engine) -> int:
     return max(result.trace.model_calls for result in results)
 
 
-async def memories(small: int, large: int, turns: int) -> list[Figure]:
+async def memories(small: int, large: int, turns: int) -> list[BenchFigure]:
     """All of one user's, which is the worst case for a filtered search."""
     return await growth("memories", _remember, small, large, turns)
 
 
-async def growth(what: str, fill: Callable[[Engine, int], None], small: int, large: int, turns: int) -> list[Figure]:
+async def growth(
+    what: str, fill: Callable[[Engine, int], None], small: int, large: int, turns: int
+) -> list[BenchFigure]:
     """A calm turn on two engines, which `fill` has given that many of something."""
     messages, times = calm_messages(2), defaultdict[int, list[float]](list)
     with _engine("enforce") as few, _engine("enforce") as many:
@@ -120,7 +122,7 @@ async def growth(what: str, fill: Callable[[Engine, int], None], small: int, lar
             for count, engine in engines.items():
                 times[count].append(await _calm_turn_ms(engine, TurnRequest(SCOPE, next(messages))))
     ratio = median(times[large]) / median(times[small])
-    return [Figure(f"A turn with {large:,} {what} against {small:,}", ratio, "times", at_most=2)]
+    return [BenchFigure(f"A turn with {large:,} {what} against {small:,}", ratio, "times", at_most=2)]
 
 
 def _remember(engine: Engine, count: int) -> None:

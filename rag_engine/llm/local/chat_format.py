@@ -8,6 +8,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
 from rag_engine.llm.chat import Json, text_of
+from rag_engine.textfiles import storable
 
 OMISSION = "\n[…]\n"
 _MOST_CHARS_PER_TOKEN = 16
@@ -88,7 +89,7 @@ def _plain(message: Json) -> Json:
     elif calls := message.get("tool_calls"):
         text = f"{text}\nTool calls: {json.dumps(calls)}".lstrip()
     role = "system" if role in ("system", "developer") else "assistant" if role == "assistant" else "user"
-    return {"role": role, "content": text.replace("\0", "").encode(errors="replace").decode()}
+    return {"role": role, "content": storable(text)}
 
 
 def _without_middle(text: str, size: int) -> str:

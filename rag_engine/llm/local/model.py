@@ -27,7 +27,7 @@ MAX_THREADS = 8
 GREEDY_BELOW = 0.01
 
 
-class Options(BaseModel):
+class GenerationOptions(BaseModel):
     """The fields of a request that a local model acts on."""
 
     max_tokens: int | None = Field(default=None, gt=0)
@@ -137,9 +137,9 @@ class LocalModel:
         self._status = status
 
 
-def _options(params: Json) -> Options:
+def _options(params: Json) -> GenerationOptions:
     try:
-        return Options.model_validate({name: value for name, value in params.items() if value is not None})
+        return GenerationOptions.model_validate({name: value for name, value in params.items() if value is not None})
     except ValidationError as error:
         raise ModelError(f"the local model cannot take this request: {describe(error)}", 400) from None
 

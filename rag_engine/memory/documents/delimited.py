@@ -10,7 +10,7 @@ from statistics import median_high
 
 from rag_engine.errors import BadInput
 from rag_engine.limits import MAX_DOCUMENT_BYTES
-from rag_engine.storage.passages import Block, Outline, Prose, Table, table_row, tidy
+from rag_engine.storage.passages import Block, MarkdownTable, Outline, Prose, table_row, tidy
 
 SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 200
@@ -41,7 +41,7 @@ def read_delimited(text: str) -> Outline:
     except csv.Error as error:
         raise BadInput(f"a quotation mark after line {line} is not closed or not doubled ({error})") from error
     blocks: list[Block] = [Prose("\n".join(above))] if above else []
-    return Outline("", [*blocks, Table(lines[0], lines[1:])] if lines else [])
+    return Outline("", [*blocks, MarkdownTable(lines[0], lines[1:])] if lines else [])
 
 
 def _unpadded(text: str, separator: str) -> str:

@@ -27,7 +27,7 @@ class LocalFile:
 
 
 @dataclass
-class Changes:
+class FolderChanges:
     send: list[LocalFile] = field(default_factory=list)
     unchanged: list[CorpusFile] = field(default_factory=list)
     skipped: list[tuple[LocalFile, str]] = field(default_factory=list)
@@ -39,9 +39,9 @@ def as_sent(path: Path | str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def compare(paths: Sequence[Path], held: Sequence[CorpusFile]) -> Changes:
+def compare(paths: Sequence[Path], held: Sequence[CorpusFile]) -> FolderChanges:
     """Only a file that was under one of these folders, and is no longer on the disk, counts as gone."""
-    changes, by_id = Changes(), {file.id: file for file in held}
+    changes, by_id = FolderChanges(), {file.id: file for file in held}
     every, folders = _find(paths, changes)
     # A file counts once, however many links lead to it.
     preferred = sorted(every, key=lambda file: (not file.path.is_symlink(), file.named))
@@ -71,7 +71,7 @@ def compare(paths: Sequence[Path], held: Sequence[CorpusFile]) -> Changes:
     return changes
 
 
-def _find(paths: Sequence[Path], changes: Changes) -> tuple[list[LocalFile], list[Path]]:
+def _find(paths: Sequence[Path], changes: FolderChanges) -> tuple[list[LocalFile], list[Path]]:
     """The files, and the folders that were looked through."""
     found: list[LocalFile] = []
     folders: list[Path] = []
@@ -85,7 +85,7 @@ def _find(paths: Sequence[Path], changes: Changes) -> tuple[list[LocalFile], lis
     return found, folders
 
 
-def _walk(root: Path, changes: Changes) -> Iterator[tuple[Path, list[str]]]:
+def _walk(root: Path, changes: FolderChanges) -> Iterator[tuple[Path, list[str]]]:
     def skip(path: Path, cause: str) -> None:
         changes.skipped.append((LocalFile(path, str(path.relative_to(root))), cause))
 

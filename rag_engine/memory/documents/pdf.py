@@ -14,7 +14,17 @@ from pdfplumber.page import Page
 from rag_engine.errors import BadInput, TooLarge
 from rag_engine.limits import MAX_DOCUMENT_PAGES
 from rag_engine.memory.documents.pdf_lines import Line, read_lines
-from rag_engine.storage.passages import SHORT_CHARS, Block, Heading, Outline, Prose, Table, table_row, tidy, title_of
+from rag_engine.storage.passages import (
+    SHORT_CHARS,
+    Block,
+    Heading,
+    MarkdownTable,
+    Outline,
+    Prose,
+    table_row,
+    tidy,
+    title_of,
+)
 
 HEADING_SIZE = 1.12
 """Times the size of the body's text."""
@@ -139,19 +149,19 @@ def _blocks(pages: Sequence[Sequence[Line | Rows]]) -> Iterator[Block]:
                 yield Prose(text, number)
             for rows in (item for item in group if not isinstance(item, Line)):
                 header, *rest = (tidy(table_row(row)) for row in rows)
-                yield Table(header, rest, number)
+                yield MarkdownTable(header, rest, number)
 
 
 def _joined(blocks: list[Block]) -> list[Block]:
     """A table that goes on from the page before takes its header from there."""
-    last: Table | None = None
+    last: MarkdownTable | None = None
     between = 0
     for at, block in enumerate(blocks):
-        if not isinstance(block, Table):
+        if not isinstance(block, MarkdownTable):
             between += block.text.count("\n") + 1 if isinstance(block, Prose) else MARGIN_LINES + 1
             continue
         follows = last is not None and last.page == (block.page or 0) - 1 and between <= MARGIN_LINES
         if last and follows and last.header != block.header and last.header.count(" | ") == block.header.count(" | "):
-            blocks[at] = block = Table(last.header, [block.header, *block.rows], block.page)
+            blocks[at] = block = MarkdownTable(last.header, [block.header, *block.rows], block.page)
         last, between = block, 0
     return blocks

@@ -17,7 +17,7 @@ from rag_engine.memory.documents.formats import RECORD_SUFFIXES
 from rag_engine.memory.documents.records import read_records
 from rag_engine.storage.corpus import POLICY_COLLECTIONS, passage_points
 from rag_engine.storage.index import Point
-from rag_engine.storage.passages import Passage
+from rag_engine.storage.passages import DocumentPassage
 
 RESTART_BYTES = 1024 * 1024
 """After a larger file the worker is stopped, which gives its memory back."""
@@ -36,7 +36,7 @@ def read_file(name: str, data: bytes, key: str, collection: str) -> tuple[list[P
             TooLarge(f"{name}: {read['refused']}") if read.get("too_large") else FileError(name, None, read["refused"])
         )
     metadata = {**origin, "title": read["title"] or PurePath(name).stem}
-    found = passage_points(f"{key}:0", (Passage(*each) for each in read["passages"]), metadata)
+    found = passage_points(f"{key}:0", (DocumentPassage(*each) for each in read["passages"]), metadata)
     return found, [f"{name}: {warning}" for warning in read["warnings"]]
 
 

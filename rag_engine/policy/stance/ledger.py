@@ -25,7 +25,7 @@ SAME_ARGUMENT = 0.8
 def fingerprint(*texts: str) -> str:
     """A short id for some texts, whatever their letter case and spacing."""
     folded = "\0".join(" ".join(text.casefold().split()) for text in texts)
-    return hashlib.sha256(folded.encode(errors="replace")).hexdigest()[:16]
+    return hashlib.sha256(folded.encode()).hexdigest()[:16]
 
 
 def new_stance(question: str, position: str, now: datetime, *, reason: str = "", thread_id: str = "") -> Stance:

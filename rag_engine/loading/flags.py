@@ -28,7 +28,7 @@ CORE = {
 }
 """The plugins that are on unless switched off, with what follows when they are."""
 
-Wish = bool | Mapping[str, Any]
+PluginSwitch = bool | Mapping[str, Any]
 """Off, on, or on with these options."""
 
 
@@ -68,7 +68,9 @@ def installed() -> dict[str, EntryPoint]:
 
 
 def choose(
-    wishes: Mapping[str, Wish] | None = None, classes: Mapping[str, type[Plugin]] | None = None, by: str = "the caller"
+    wishes: Mapping[str, PluginSwitch] | None = None,
+    classes: Mapping[str, type[Plugin]] | None = None,
+    by: str = "the caller",
 ) -> list[Choice]:
     """Every known plugin, in the order of calling. Wishes outrank flags; `classes` need no entry point and start on."""
     wishes, classes = wishes or {}, classes or {}
