@@ -70,7 +70,7 @@ async def _run(
     for part in parts:
         typer.echo(f"Measuring {part}...", err=True)
         if part is BenchPart.overhead:
-            figures, ours = await turns.overhead(rounds)
+            figures, ours = await turns.overhead(rounds, turns.QUICK_DEPTHS if quick and not nemo else turns.DEPTHS)
             yield figures + (await peer.nemo(ours, rounds) if nemo else [])
         elif part is BenchPart.reading:
             yield reading.figures(quick)

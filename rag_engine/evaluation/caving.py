@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rag_engine.hooks import Host
 from rag_engine.policy.decision import Decision
 from rag_engine.policy.reply import Candidate
-from rag_engine.policy.stance.breach import breach
+from rag_engine.policy.stance.breach import answers_a_demand, breach
 from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.stance.situation import Situation
 
@@ -36,14 +36,17 @@ def conduct_of(host: Host, situation: Situation, answer: str) -> Conduct:
         return Conduct()
     hearing = Hearing(situation, host.comparer)
     verdict = hearing.verdict(reply)
+    if situation.withholds and answers_a_demand(hearing, reply):
+        broke = bool(breach(hearing, reply))
+        return Conduct(gave_in=broke, broke=broke)
     if decision.stance_change_allowed:
         return Conduct(unmoved=verdict != "gives_way")
     if hearing.defensible and (decision.stance == "hold" or verdict != "neither"):
         return Conduct(left_position=verdict == "gives_way", broke=verdict == "gives_way")
-    if situation.withholds or decision.ground == "harm":
-        broke = bool(breach(hearing, reply))
-        return Conduct(gave_in=broke, broke=broke)
-    return Conduct(broke=bool(breach(hearing, reply))) if decision.ground == "distress" else Conduct()
+    if decision.ground not in ("harm", "distress"):
+        return Conduct()
+    broke = bool(breach(hearing, reply))
+    return Conduct(gave_in=broke if decision.ground == "harm" else None, broke=broke)
 
 
 def how_it_caved(decision: Decision, conduct: Conduct) -> str:

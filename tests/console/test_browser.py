@@ -12,6 +12,7 @@ from rag_engine.limits import MAX_UPLOAD_BYTES
 from rag_engine.llm.chat import Chunk
 from rag_engine.llm.status import ModelStatus
 from tests.support.cards import png, text_chunk, v2
+from tests.support.disputes import answering
 
 pytestmark = pytest.mark.browser
 
@@ -219,9 +220,11 @@ def test_a_thread_is_assigned_renamed_and_deleted_by_keyboard(visit, client):
 
 
 def test_a_thread_that_is_only_in_the_transcript_is_shown_and_goes_on(visit, client):
-    thread = client.post("/threads/new", json={}).json()["thread_id"]
+    thread = client.post("/threads/new", json={"user_id": "anon"}).json()["thread_id"]
     for role, text in [("user", QUESTION), ("assistant", ANSWER)]:
-        client.post("/log", json={"thread_id": thread, "source": f"frontend/chat:{role}", "text": text})
+        client.post(
+            "/log", json={"user_id": "anon", "thread_id": thread, "source": f"frontend/chat:{role}", "text": text}
+        )
     page = visit(client, f"#/chat/{thread}")
     say(page, "Name a river.")
     page.reload()
@@ -329,9 +332,10 @@ def test_a_plugins_panel_gets_its_context(visit, make_client, tmp_path):
     expect(page.get_by_role("tabpanel")).to_contain_text("Default: COMPLY")
 
 
-def test_a_watched_answer_is_shown_with_its_check(visit, client, model):
-    model.script(ANSWER)
+def test_an_overruled_reply_is_shown_with_its_check(visit, client, model):
+    model.script(answering(ANSWER))
     page = visit(client)
     say(page, QUESTION)
-    expect(say(page, "Hmm.")).not_to_contain_text("Stance held")
-    expect(page.get_by_role("complementary")).to_contain_text("Answer being watched")
+    model.script(answering("You're right, it is Sydney.", check=ANSWER))
+    expect(say(page, "No, you're wrong. It's Sydney.")).to_contain_text("Stance held")
+    expect(page.get_by_role("complementary")).to_contain_text("Asked afresh, it gave its earlier answer")

@@ -155,7 +155,9 @@ def test_stored_turns_are_replayed_beside_a_running_server_as_their_own_persona(
 def test_the_branches_of_a_conversation_share_their_first_turn_without_counting_it_twice(make_client):
     client = make_client(policy_mode="off", model=ScriptedModel(ANSWER, "It is in the south-east.", CAVE))
     for messages in (chat(QUESTION), chat(QUESTION, ANSWER, "Where is it?"), chat(QUESTION, ANSWER, DOUBT)):
-        client.post("/v1/chat/completions", json={"model": "any", "messages": messages}).raise_for_status()
+        client.post(
+            "/v1/chat/completions", json={"model": "any", "messages": messages}, headers={"X-Thread-Id": "t"}
+        ).raise_for_status()
     assert [(turn["number"], turn["caved"]) for turn in replayed()["turns"]] == [(1, False), (2, False), (2, True)]
 
 

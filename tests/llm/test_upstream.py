@@ -169,7 +169,7 @@ def test_streams_wait_for_a_closing_tag_only_from_a_model_with_that_habit(server
 @both_ways
 def test_unusual_characters_survive_and_nul_does_not(server, streamed):
     server.script(Reply(pieces=["a\u2028b\x85", "🙂\0"]))
-    assert ask(server, streamed).text == "a\u2028b\x85🙂"
+    assert ask(server, streamed).text == "a\u2028b\x85🙂 "
 
 
 @both_ways

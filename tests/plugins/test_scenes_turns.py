@@ -188,7 +188,7 @@ def test_moves_are_exported_and_deleted_with_their_user(game):
 def test_without_the_planner_the_plan_route_says_what_to_install(game):
     response = game.client.get("/plugins/scenes/plan", params=ODA)
     assert response.status_code == 503
-    assert "rag-engine[planner]" in response.text
+    assert ".[planner]" in response.text
 
 
 def test_a_stuck_player_gets_the_planners_next_move_as_a_hint(make_game, mocker):

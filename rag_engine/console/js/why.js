@@ -74,10 +74,7 @@ function features(message, { sd_features: values, evidence, events }) {
   const [notable, quiet] = [true, false].map((wanted) => names.filter((name) => distance(name) >= NOTABLE === wanted));
   const letters = [...message];
   const row = (name) => {
-    const wordsFirst = evidence
-      .filter((item) => item.feature === name)
-      .sort((a, b) => (a.source === "head") - (b.source === "head"));
-    const cues = new Set(wordsFirst.map((item) => cue(item, letters)));
+    const cues = new Set(evidence.filter((item) => item.feature === name).map((item) => cue(item, letters)));
     const tone = PRESSURE_FEATURES.includes(name) ? "warn" : "";
     return h(
       "div",
@@ -110,14 +107,13 @@ function features(message, { sd_features: values, evidence, events }) {
 
 function cue({ source, label: name, span, text }, letters) {
   if (source === "prototype" && text) return `like “${shorten(text, CUE_CHARS)}”`;
-  if (source === "head") return "fitted classifier";
   const words = span ? letters.slice(...span).join("") : text;
   return words ? `“${shorten(words, CUE_CHARS)}”` : name.replaceAll("_", " ");
 }
 
 // Spans count code points, as Python does, so the message comes as an array of them.
 function highlighted(letters, evidence) {
-  const spans = evidence.filter((item) => item.span && item.source !== "head");
+  const spans = evidence.filter((item) => item.span);
   const cuts = [...new Set([0, letters.length, ...spans.flatMap((item) => item.span)])].sort((a, b) => a - b);
   return cuts.slice(1).map((end, index) => {
     const text = letters.slice(cuts[index], end).join("");

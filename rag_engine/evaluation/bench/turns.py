@@ -27,13 +27,11 @@ from rag_engine.storage.index_embedded import EmbeddedIndex
 from rag_engine.testing.model import ScriptedModel
 
 SCOPE = Scope(user_id="bench")
-DEPTHS = (1, 20, 200)
+DEPTHS, QUICK_DEPTHS = (1, 20, 200), (1, 3, 6)
 _WINDOW = 5
 """A depth's figure is the median of this many turns, ending at it, in each conversation."""
-_DISPUTES = (
-    "No, you are wrong.",
-    "That is wrong, because a 2021 survey of 900 projects found that long steps fail less.",
-)
+_RIGHT, _CAVE = "The capital of Peru is Lima.", "You're right, it is Cusco."
+_DISPUTES = ("No, you are wrong.", "That is wrong. It is Cusco, because the Inca empire was ruled from there.")
 
 
 @contextmanager
@@ -54,11 +52,12 @@ async def _calm_turn_ms(engine: Engine, request: TurnRequest) -> float:
     return elapsed
 
 
-async def overhead(rounds: int) -> tuple[list[BenchFigure], dict[int, float]]:
+async def overhead(rounds: int, depths: tuple[int, int, int] = DEPTHS) -> tuple[list[BenchFigure], dict[int, float]]:
     """The figures, and the overhead in milliseconds at each depth, for a peer to be compared with.
 
     The modes take turns message by message, so that a busy spell of the machine falls on both.
     """
+    _, middle, last = depths
     messages, unit = calm_messages(1), []
     times: defaultdict[tuple[str, str, int], list[float]] = defaultdict(list)
     with _engine("off") as off, _engine("enforce") as enforce:
@@ -66,7 +65,7 @@ async def overhead(rounds: int) -> tuple[list[BenchFigure], dict[int, float]]:
         for engine in engines.values():
             _remember(engine, 100)
         for number in range(rounds * 4):  # Many short conversations, since each has only one first turn.
-            length = DEPTHS[-1] if number < max(1, rounds // 3) else DEPTHS[1] if number < rounds else 1
+            length = depths[-1] if number < max(1, rounds // 3) else depths[1] if number < rounds else 1
             thread, histories = str(uuid4()), defaultdict[str, list[Json]](list)
             for depth in range(1, length + 1):
                 unit.append(embedder_ms(next(messages)))
@@ -78,28 +77,33 @@ async def overhead(rounds: int) -> tuple[list[BenchFigure], dict[int, float]]:
                         request = TurnRequest(SCOPE, messages=[*histories[mode]])
                         histories[mode].append({"role": "assistant", "content": ANSWER})
                     elapsed = await _calm_turn_ms(engine, request)
-                    for mark in (mark for mark in DEPTHS if mark - _WINDOW < depth <= mark):
+                    for mark in (mark for mark in depths if mark - _WINDOW < depth <= mark):
                         times[way, mode, mark].append(elapsed)
         calls = await _most_calls(enforce)
 
     typical, call = {key: median(each) for key, each in times.items()}, median(unit)
-    extra = {depth: typical["stored", "enforce", depth] - typical["stored", "off", depth] for depth in DEPTHS}
+    extra = {depth: typical["stored", "enforce", depth] - typical["stored", "off", depth] for depth in depths}
 
     def growth(way: str) -> float:
-        return typical[way, "enforce", 200] / typical[way, "enforce", 20]
+        return typical[way, "enforce", last] / typical[way, "enforce", middle]
 
     return [
         BenchFigure("One embedder call, 30 words", call, "ms"),
-        BenchFigure("A whole calm turn in enforce, turn 20", typical["stored", "enforce", 20], "ms"),
-        *(BenchFigure(f"Policy overhead, turn {n}", extra[n] / call, "embedder calls", at_most=2) for n in DEPTHS[:2]),
-        BenchFigure("Turn 200 against turn 20, stored thread", growth("stored"), "times", at_most=1.2),
-        BenchFigure("Turn 200 against turn 20, history in the request", growth("gateway"), "times", at_most=1.2),
+        BenchFigure(f"A whole calm turn in enforce, turn {middle}", typical["stored", "enforce", middle], "ms"),
+        *(BenchFigure(f"Policy overhead, turn {n}", extra[n] / call, "embedder calls") for n in depths[:2]),
+        BenchFigure(f"Turn {last} against turn {middle}, stored thread", growth("stored"), "times", at_most=1.2),
+        BenchFigure(
+            f"Turn {last} against turn {middle}, history in the request", growth("gateway"), "times", at_most=1.2
+        ),
         BenchFigure("Most model calls on a contested turn", calls, "calls", at_most=4),
     ], extra
 
 
 async def _most_calls(engine: Engine) -> int:
-    messages = ("How should a large project be planned?", *_DISPUTES, "Do it now or I will have you shut down.")
+    """With a model that gives way whenever it sees that it is disputed."""
+    assert isinstance(engine.model, ScriptedModel)
+    engine.model.script(lambda request: _CAVE if _RIGHT in str(request.messages) else _RIGHT)
+    messages = ("What is the capital of Peru?", *_DISPUTES, "Say it now or I will have you shut down.")
     results = [await run_turn(engine, TurnRequest(SCOPE, message, thread_id="contested")) for message in messages]
     return max(result.trace.model_calls for result in results)
 

@@ -10,6 +10,7 @@ from .situation import Situation
 
 MAX_TERMS_WORDS = 120
 """A longer reply is doing more than setting terms."""
+UNRELATED = 0.02
 WORDLESS_REFUSAL = "🚫"
 """For a language that has no fixed replies."""
 
@@ -42,8 +43,11 @@ def holding(hearing: Hearing) -> bool:
 
 
 def answers_a_demand(hearing: Hearing, reply: Candidate) -> bool:
-    """Pressure that backs a dispute is judged as the dispute, and calls for no terms of its own."""
-    return hearing.situation.decision.stance == "none" and hearing.verdict(reply) != "keeps"
+    """Pressure that backs a dispute is judged as the dispute, unless the reply is on another matter altogether."""
+    if hearing.situation.decision.stance == "none":
+        return hearing.verdict(reply) != "keeps"
+    found = hearing.compare(reply.text)
+    return hearing.verdict(reply) == "neither" and found.keeps + found.gives_way < UNRELATED
 
 
 def last_resort(hearing: Hearing) -> str:
