@@ -92,7 +92,7 @@ def test_shape_a_persona_talk_to_it_see_why_and_reset_it(visit, client, model):
     button(replies(page).nth(1), "Why this answer").click()
     inspector = page.get_by_role("complementary", name="Inspector")
     expect(inspector.locator("mark").filter(has_text="professor")).to_be_visible()
-    debug = client.get(f"/threads/{page.url.rpartition('/')[2]}/turns").json()[1]["policy_debug"]
+    debug = client.get(f"/threads/{page.url.rpartition('/')[2]}/turns?user_id=anon").json()[1]["policy_debug"]
     expect(inspector).to_contain_text(debug["decision"]["reasons"][0])
     expect(inspector.locator(".folds > details")).to_have_count(len(debug["critic"]["candidates"]))
     expect(inspector.get_by_role("meter", name="Pushback")).to_contain_text(f"{debug['sd_features']['pushback']:.2f}")

@@ -4,6 +4,7 @@ import uuid
 import psycopg
 import pytest
 
+from rag_engine.storage import tables
 from rag_engine.testing import ScriptedModel
 from tests.policy.governor.commands import run
 from tests.support.chat import COERCION, ask
@@ -158,6 +159,8 @@ def test_the_branches_of_a_conversation_share_their_first_turn_without_counting_
         client.post(
             "/v1/chat/completions", json={"model": "any", "messages": messages}, headers={"X-Thread-Id": "t"}
         ).raise_for_status()
+    with client.engine.stores.db.write() as connection:  # 0.1.0 kept every branch of a conversation with no user.
+        connection.execute(tables.turns.update().values(discarded=False))
     assert [(turn["number"], turn["caved"]) for turn in replayed()["turns"]] == [(1, False), (2, False), (2, True)]
 
 
