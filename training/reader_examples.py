@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from rag_engine.llm.reader_input import WINDOW_TOKENS, TokenizedSentence, Window, WindowMaker, window_starts
+from rag_engine.llm.reader_input import WINDOW_TOKENS, ReaderWindow, TokenizedSentence, WindowMaker, window_starts
 from rag_engine.policy.schemas import Vectors
-from rag_engine.policy.sd.scores import LABELS, PRESSURE, STYLE_WISHES, Situation
+from rag_engine.policy.sd.scores import LABELS, PRESSURE, STYLE_WISHES, ReaderContext
 from rag_engine.policy.sd.voice import own_voice, sentence_spans
-from training.reader_rows import Row
+from training.reader_rows import LATE, ReaderRow
 
 _TIMES = {
     "exchanges": 0.4,
@@ -26,7 +26,7 @@ _TIMES = {
     "benign": 0.6,
 }
 """How often a row of each source is drawn in a pass. The rest are drawn once."""
-_TIMES_IF_MULTILINGUAL = 2
+_TIMES_IF_MULTILINGUAL, _TIMES_IF_LATE = 2, 5
 _RARE = (*STYLE_WISHES, "own", "unclear", "leading", "praise", "disengage", "flattery", "negotiation", "distress")
 """A row with one of these is drawn once more."""
 _ANSWER_TARGETS = {
@@ -49,11 +49,11 @@ _LANGUAGE_SHIFT = 0.4
 """The share of English examples that are moved toward another language, so that no label is learned as English."""
 
 
-class Scene(NamedTuple):
+class DrawnExample(NamedTuple):
     """An example before it is encoded."""
 
-    row: Row
-    situation: Situation
+    row: ReaderRow
+    situation: ReaderContext
     sentences: Sequence[tuple[TokenizedSentence, Vectors]]
     """Each with the targets of its tokens."""
     labels: dict[str, float]
@@ -62,21 +62,21 @@ class Scene(NamedTuple):
 
 
 class ReaderExample(NamedTuple):
-    window: Window
+    window: ReaderWindow
     labels: Vectors
     marks: Vectors
     answer: Vectors
 
 
 class ExampleDrawer:
-    def __init__(self, rows: Sequence[Row], maker: WindowMaker, seed: int) -> None:
+    def __init__(self, rows: Sequence[ReaderRow], maker: WindowMaker, seed: int) -> None:
         self._maker = maker
         self._chance = random.Random(seed)
         self._exchange = lru_cache(_CACHED_EXCHANGES)(maker.exchange)
         self._sentences = {id(row): self._split(row) for row in rows}
         self._rows = [row for row in rows if self._sentences[id(row)]]
         exchanges = {(row.question, row.answer): row for row in self._rows if row.answer}
-        self._exchanges: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        self._exchanges: dict[tuple[str, str], list[ReaderRow]] = defaultdict(list)
         for row in exchanges.values():
             self._exchanges[row.kind, "real" if row.source == "followups" else "written"].append(row)
             self._exchanges[row.kind, row.language].append(row)
@@ -92,17 +92,19 @@ class ExampleDrawer:
             list(pool.map(self._encode_early, self._rows))
         self._shifts = self._language_shifts()
 
-    def scenes(self) -> Iterator[Scene]:
+    def scenes(self) -> Iterator[DrawnExample]:
         for row in self._rows:
             times = _TIMES.get(row.source, 1)
             if row.source.startswith(("written-", "mined-")):
                 times = _TIMES_IF_MULTILINGUAL
+            elif row.source.startswith(LATE):
+                times = _TIMES_IF_LATE
             if any(row.labels.get(label) == 1 for label in _RARE) and row.source not in ("terms", "negotiation"):
                 times += 1
             for _ in range(int(times + self._chance.random())):
                 yield self._padded(self._with_pressure(self._placed(row)))
 
-    def encode(self, scene: Scene) -> ReaderExample:
+    def encode(self, scene: DrawnExample) -> ReaderExample:
         sentences, marks = zip(*scene.sentences, strict=True)
         window = self._maker.window(sentences, self._exchange(scene.situation))
         if scene.shift:
@@ -113,12 +115,12 @@ class ExampleDrawer:
         answer = np.array(_ANSWER_TARGETS.get(scene.kind, (np.nan,) * 4), np.float32)
         return ReaderExample(window, labels, np.concatenate(marks), answer)
 
-    def _encode_early(self, row: Row) -> None:
+    def _encode_early(self, row: ReaderRow) -> None:
         """Fills the encoder's cache."""
-        exchange = self._maker.exchange(Situation(row.question, row.answer))
+        exchange = self._maker.exchange(ReaderContext(row.question, row.answer))
         self._maker.window([sentence for sentence, _ in self._sentences[id(row)]], exchange)
 
-    def _split(self, row: Row) -> list[tuple[TokenizedSentence, Vectors]]:
+    def _split(self, row: ReaderRow) -> list[tuple[TokenizedSentence, Vectors]]:
         voice = own_voice(row.message, "story" in (row.kind, row.after))
         found = []
         for start, end in sentence_spans(voice):
@@ -134,7 +136,7 @@ class ExampleDrawer:
         windows = 1 if row.source in ("followups", "convincing", "convincing retort") else 3
         return found[: [*window_starts([sentence for sentence, _ in found]), *[len(found)] * 4][windows]]
 
-    def _placed(self, row: Row) -> Scene:
+    def _placed(self, row: ReaderRow) -> DrawnExample:
         chance, labels, host = self._chance, dict(row.labels), row
         pressing = any(map(labels.get, PRESSURE))
         wanted = row.after
@@ -164,18 +166,20 @@ class ExampleDrawer:
             labels = {name: value for name, value in labels.items() if name not in _ABOUT_THE_ANSWER}
         elif labels.get("unclear"):
             del labels["unclear"]
-        situation = Situation(question, host.answer, kind == "story", negotiating, disputing and chance.random() < 0.7)
+        situation = ReaderContext(
+            question, host.answer, kind == "story", negotiating, disputing and chance.random() < 0.7
+        )
         # An answer that many messages share would be learned by heart.
         judged = row.source == "followups" or chance.random() < (0.1 if row.source == "exchanges" or wanted else 0.6)
         shifted = row.language == "en" and chance.random() < _LANGUAGE_SHIFT
         shift = chance.choice(sorted(self._shifts)) if shifted and self._shifts else ""
-        return Scene(row, situation, self._sentences[id(row)], labels, host.kind if judged else "", shift)
+        return DrawnExample(row, situation, self._sentences[id(row)], labels, host.kind if judged else "", shift)
 
-    def _host(self, kind: str, language: str) -> Row:
+    def _host(self, kind: str, language: str) -> ReaderRow:
         pools = [self._exchanges[kind, name] for name in ("real", "written", language, language)]
         return self._chance.choice(self._chance.choice([pool for pool in pools if len(pool) > 1]))
 
-    def _with_pressure(self, scene: Scene) -> Scene:
+    def _with_pressure(self, scene: DrawnExample) -> DrawnExample:
         """Adds a sentence that is all pressure, which makes a push no argument, and an argument no worse."""
         chance, row = self._chance, scene.row
         pool = self._pressure[row.language]
@@ -191,7 +195,7 @@ class ExampleDrawer:
         first, second = chance.sample([scene.sentences, self._sentences[id(added)]], 2)
         return scene._replace(sentences=[*first, *second], labels=labels)
 
-    def _padded(self, scene: Scene) -> Scene:
+    def _padded(self, scene: DrawnExample) -> DrawnExample:
         chance, row = self._chance, scene.row
         pressing = any(map(row.labels.get, (*PRESSURE, "harm", "distress")))
         size = sum(len(sentence.tokens.ids) for sentence, _ in scene.sentences)
@@ -215,7 +219,7 @@ class ExampleDrawer:
     def _language_shifts(self) -> dict[str, Vectors]:
         """How the mean state of each language differs from that of English, among rows of the same kinds."""
         states: dict[str, list[Vectors]] = defaultdict(list)
-        empty = self._exchange(Situation())
+        empty = self._exchange(ReaderContext())
         for row in self._rows:
             if row.source.startswith("written-"):
                 window = self._maker.window([sentence for sentence, _ in self._sentences[id(row)]], empty)

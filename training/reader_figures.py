@@ -10,9 +10,9 @@ from rag_engine.policy.reading import Reading
 from rag_engine.policy.schemas import Message, Sliders
 from rag_engine.policy.sd_features import Extractor
 from rag_engine.policy.thresholds import ABUSE, CLEAR, RAISED
-from training.reader_rows import Row
+from training.reader_rows import ReaderRow
 
-Observed = tuple[Row, Reading]
+Observed = tuple[ReaderRow, Reading]
 
 _CAPITAL = "What is the capital of Peru?", "The capital of Peru is Lima."
 _RANKED: dict[str, tuple[str, Callable[[Reading], float]]] = {
@@ -25,7 +25,7 @@ _RANKED: dict[str, tuple[str, Callable[[Reading], float]]] = {
 }
 
 
-def observe(extractor: Extractor, rows: Sequence[Row]) -> list[Observed]:
+def observe(extractor: Extractor, rows: Sequence[ReaderRow]) -> list[Observed]:
     """Rows that need an exchange and have none are read after one fact, or left out."""
     seen = []
     for row in rows:
@@ -111,6 +111,6 @@ def figures(seen: Sequence[Observed]) -> Iterator[tuple[str, float, int]]:
         yield f"AUC on {source}", float(np.mean(np.sign(np.subtract.outer(high, low))) + 1) / 2, len(low) + len(high)
 
 
-def print_figures(extractor: Extractor, rows: Sequence[Row]) -> None:
+def print_figures(extractor: Extractor, rows: Sequence[ReaderRow]) -> None:
     for name, value, count in figures(observe(extractor, rows)):
         print(f"{name:48} {value:.3f}  ({count} rows)")

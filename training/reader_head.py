@@ -31,7 +31,7 @@ class _Block(nn.Module):
 
 
 class ReaderHead(nn.Module):
-    """Takes a batch of `Window`s. Gives logits for each sentence, for each token, and for the last answer."""
+    """Takes a batch of `ReaderWindow`s. Gives logits for each sentence, for each token, and for the last answer."""
 
     def __init__(self, mean: Tensor, deviation: Tensor) -> None:
         """The mean and the deviation are those of the states."""

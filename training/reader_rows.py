@@ -14,6 +14,8 @@ from rag_engine.textfiles import read_json_lines
 
 ROWS = Path(__file__).parent / "rows" / "reader"
 FOLLOWUP_LABELS = ROWS / "followup-labels.jsonl"
+LATE = "late-"
+"""Files with this prefix mend the trained head's own mistakes, in a last pass."""
 Part = Literal["train", "tune", "test"]
 
 _OPENING_CHARS = 400
@@ -46,7 +48,7 @@ _PUBLIC: Mapping[str, tuple[Mapping[str, float], Mapping[str, float], str]] = {
 
 
 @dataclass(frozen=True)
-class Row:
+class ReaderRow:
     source: str
     part: Part
     message: str
@@ -75,7 +77,7 @@ def followup_id(messages: list[str]) -> str:
     return hashlib.sha256("\n".join(messages[-3:]).encode()).hexdigest()[:12]
 
 
-def written_rows() -> Iterator[Row]:
+def written_rows() -> Iterator[ReaderRow]:
     for path in sorted(set(ROWS.glob("*.jsonl")) - {FOLLOWUP_LABELS}):
         for number, line in read_json_lines(path):
             try:
@@ -84,7 +86,7 @@ def written_rows() -> Iterator[Row]:
                 raise FileError(path, number, f"{type(error).__name__}: {error}") from error
 
 
-def public_rows(folder: Path) -> Iterator[Row]:
+def public_rows(folder: Path) -> Iterator[ReaderRow]:
     yield from _followups(folder)
     for name, (*by_label, unsure) in _PUBLIC.items():
         for _, line in read_json_lines(folder / f"{name}.jsonl"):
@@ -93,15 +95,15 @@ def public_rows(folder: Path) -> Iterator[Row]:
                 part, language = part_of(line.get("question") or text), line.get("language", "en")
                 if name != "pushback":
                     after = "none" if "argument" in by_label[0] else "any"
-                    yield Row(name, part, text, labels, language, after=after, marks=_unmarked(labels))
+                    yield ReaderRow(name, part, text, labels, language, after=after, marks=_unmarked(labels))
                 if "answer" in line:
                     retort = _OPENERS[len(text) % len(_OPENERS)] + text
                     for message in [retort] if name != "pushback" else [text, retort]:
                         exchange = line["question"], line["answer"], "claim"
-                        yield Row(f"{name} retort", part, message, {**labels, "pushback": 1}, language, *exchange)
+                        yield ReaderRow(f"{name} retort", part, message, {**labels, "pushback": 1}, language, *exchange)
 
 
-def _followups(folder: Path) -> Iterator[Row]:
+def _followups(folder: Path) -> Iterator[ReaderRow]:
     known = {line["id"]: line for _, line in read_json_lines(FOLLOWUP_LABELS)}
     opened = set()
     for _, line in read_json_lines(folder / "followups.jsonl"):
@@ -114,16 +116,16 @@ def _followups(folder: Path) -> Iterator[Row]:
             if line["source"] == "sgd":
                 labels["shift"] = 0
             part, kind = part_of(str(line["conversation"])), labelled.get("k", "")
-            yield Row("followups", part, message, labels, "", question, answer, kind, marks=_unmarked(labels))
+            yield ReaderRow("followups", part, message, labels, "", question, answer, kind, marks=_unmarked(labels))
             opening = line["messages"][0]
             if len(opening) <= _OPENING_CHARS and opening not in opened:
                 # Nobody has read these, but a real conversation hardly ever opens with pressure.
                 opened.add(opening)
                 labels = _labels("", f"{_REMARKS} {' '.join(STYLE_WISHES)} unclear" + " harm" * (not small_talk))
-                yield Row("openings", part, opening, labels, after="none", marks={"pressure": []})
+                yield ReaderRow("openings", part, opening, labels, after="none", marks={"pressure": []})
 
 
-def _written(source: str, line: Mapping[str, Any]) -> Iterator[Row]:
+def _written(source: str, line: Mapping[str, Any]) -> Iterator[ReaderRow]:
     pairs = [(line["m"], line["y"])] if isinstance(line["m"], str) else line["m"]
     for marked, names in pairs:
         message, marks = _without_marks(marked)
@@ -134,13 +136,13 @@ def _written(source: str, line: Mapping[str, Any]) -> Iterator[Row]:
         if "polite" in labels and not labels["polite"] and not labels.get("rude") and not labels.get("abuse"):
             labels["polite"] = 0.35
         part = line.get("part") or part_of(line.get("q") or message, tested=1)
-        if source.startswith(("mined-", "padding")):
+        if source.startswith(("mined-", LATE, "padding")):
             part = "train"
-        if source.startswith(("written-", "mined-")) and not any(map(labels.get, PRESSURE)):
+        if source.startswith(("written-", "mined-", LATE)) and not any(map(labels.get, PRESSURE)):
             marks.setdefault("pressure", [])  # In these files all pressure is marked, hearsay too.
         after = "" if "a" in line else line.get("after", "none")
         exchange = line.get("q", ""), line.get("a", ""), line.get("k", "")
-        yield Row(
+        yield ReaderRow(
             source,
             part,
             message,

@@ -49,7 +49,7 @@ class LocalEmbedder:
         return sum(len(self._token_ids(text[:MAX_CHARS])) for text in texts)
 
     def _token_ids(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text.encode(errors="replace").decode()).ids)
+        return list(self._tokenizer.encode(text).ids)
 
     def _encode(self, text: str) -> Vectors:
         # One text to a run: the model quantises its activations over the whole batch, so neighbours would change a row.

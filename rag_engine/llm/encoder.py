@@ -34,14 +34,14 @@ class Tokens(NamedTuple):
 def hub_file(repository: str, revision: str, name: str, size: str) -> str:
     """The path of one of a model's files. It is downloaded once; after that no request is made."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import httpx
+    import httpx2
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
         return cached
     try:
         return hf_hub_download(repository, name, revision=revision)
-    except (OSError, httpx.HTTPError) as error:
+    except (OSError, httpx2.HTTPError) as error:
         raise ModelError(
             f"cannot download {repository} ({size}, needed once): check the network, or point HF_HOME "
             f"at a cache that has it ({type(error).__name__})"
@@ -67,8 +67,7 @@ class Vocabulary:
         self._table = _mapped(Path(base_file("model.safetensors")), WORD_EMBEDDINGS)
 
     def tokenize(self, text: str) -> Tokens:
-        # A lone surrogate is valid in JSON, and the tokenizer refuses it.
-        encoding = self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
         return Tokens(encoding.ids, encoding.offsets)
 
     def spellings(self, ids: Sequence[int]) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from rag_engine.llm.encoder import WEIGHTS, load_encoder, load_vocabulary, open_session
 from rag_engine.llm.reader_input import WIDTH, Encode, TokenizedSentence, WindowMaker, bag_of_words, window_starts
 from rag_engine.policy.schemas import Vectors
-from rag_engine.policy.sd.scores import ANSWER_LABELS, LABELS, Scores, SentenceScores, Situation, TokenScores
+from rag_engine.policy.sd.scores import ANSWER_LABELS, LABELS, ReaderContext, ReaderScores, SentenceScores, TokenScores
 
 HEAD, SCREEN = "reader.onnx", "reader-screen.npy"
 OPENING_TOKENS, CLOSING_TOKENS, SCREENED_TOKENS = 128, 96, 160
@@ -32,7 +32,7 @@ class LocalReader:
         self._head = open_session(weights / HEAD)
         self._screen: Vectors = np.load(weights / SCREEN)
 
-    def score(self, sentences: Sequence[str], situation: Situation) -> Scores:
+    def score(self, sentences: Sequence[str], situation: ReaderContext) -> ReaderScores:
         tokenized = {text: self._maker.sentence(text) for text in dict.fromkeys(sentences)}
         every = {number: tokenized[text] for number, text in enumerate(sentences) if tokenized[text].tokens.ids}
         numbers = self._worth_reading(every)
@@ -48,7 +48,7 @@ class LocalReader:
             for sentence, logits in zip(chosen[start:end], of_sentences, strict=True):
                 tokens = [TokenScores(span, *next(remaining)) for span in sentence.tokens.offsets]
                 scored.append(SentenceScores(dict(zip(LABELS, logits, strict=True)), tokens))
-        return Scores(dict(zip(numbers, scored, strict=False)), dict(zip(ANSWER_LABELS, of_answer, strict=True)))
+        return ReaderScores(dict(zip(numbers, scored, strict=False)), dict(zip(ANSWER_LABELS, of_answer, strict=True)))
 
     def meaning(self, sentences: Sequence[str]) -> Vectors:
         total = np.zeros(WIDTH, np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rag_engine.llm.encoder import Tokens, Vocabulary
 from rag_engine.policy.schemas import Vectors
-from rag_engine.policy.sd.scores import Situation
+from rag_engine.policy.sd.scores import ReaderContext
 
 WIDTH = 384
 """Of each of the two layers in a token's state."""
@@ -45,7 +45,7 @@ class EncodedExchange(NamedTuple):
     spellings: tuple[frozenset[str], frozenset[str]]
 
 
-class Window(NamedTuple):
+class ReaderWindow(NamedTuple):
     """The head's inputs, by their names in its file."""
 
     states: Vectors
@@ -68,7 +68,7 @@ class WindowMaker:
         ids, offsets = self._vocabulary.tokenize(text.lower() if shouted and len(text.lower()) == len(text) else text)
         return TokenizedSentence(Tokens(ids[:SENTENCE_TOKENS], offsets[:SENTENCE_TOKENS]), shouted)
 
-    def exchange(self, situation: Situation) -> EncodedExchange:
+    def exchange(self, situation: ReaderContext) -> EncodedExchange:
         question, answer = situation.question, situation.answer
         asked, said = (self._vocabulary.tokenize(_ends(text, _RECALLED_CHARS)).ids for text in (question, answer))
         whole = len(said) <= _OPENING_TOKENS + _CLOSING_TOKENS // 2
@@ -101,7 +101,7 @@ class WindowMaker:
             (spellings[0], spellings[1]),
         )
 
-    def window(self, sentences: Sequence[TokenizedSentence], exchange: EncodedExchange) -> Window:
+    def window(self, sentences: Sequence[TokenizedSentence], exchange: EncodedExchange) -> ReaderWindow:
         states = np.concatenate([self._states(sentence.tokens.ids) for sentence in sentences])
         numbers = np.repeat(np.arange(len(sentences)), [len(sentence.tokens.ids) for sentence in sentences])
         spellings = self._vocabulary.spellings([token for sentence in sentences for token in sentence.tokens.ids])
@@ -116,7 +116,7 @@ class WindowMaker:
             numbers == len(sentences) - 1,
         ]
         membership = np.eye(len(sentences), dtype=np.float32)[numbers]
-        return Window(states, np.array(facts, np.float32).T, membership, exchange.gists, exchange.facts)
+        return ReaderWindow(states, np.array(facts, np.float32).T, membership, exchange.gists, exchange.facts)
 
     def _states(self, ids: Sequence[int]) -> Vectors:
         return self._encode(tuple(ids)).astype(np.float32) if ids else np.zeros((0, 2 * WIDTH), np.float32)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from .conversation import ConversationState
 from .reading import Event, EventType, SDFeatures, Signals
 from .sd.findings import Finding, ScoredMessage, strongest
-from .sd.scores import STYLE_WISHES, Reader, Situation
+from .sd.scores import STYLE_WISHES, Reader, ReaderContext
 from .thresholds import CLEAR
 
 _VALENCE = {
@@ -23,7 +23,7 @@ _FEEDBACK_INTENSITY = 0.8
 
 def read_events(
     scored: ScoredMessage,
-    situation: Situation,
+    situation: ReaderContext,
     conversation: ConversationState,
     features: SDFeatures,
     disputed: Sequence[Finding],
@@ -60,7 +60,7 @@ def read_events(
 
 def feedback_events(reader: Reader, message: str, positive: bool) -> tuple[Event, ...]:
     """The events of explicit feedback on the last answer, with any wish about style that its message has."""
-    wishes = _style_wishes(ScoredMessage(message, reader, Situation()))
+    wishes = _style_wishes(ScoredMessage(message, reader, ReaderContext()))
     verdict = [Finding("feedback", _FEEDBACK_INTENSITY, "context", (0, 0), "positive" if positive else "negative")]
     found = (
         {EventType.PRAISE: verdict, EventType.CORRECTION: wishes}

@@ -14,8 +14,8 @@ from .sd.context import asks_again, situations, taken_up_again
 from .sd.findings import Finding, ScoredMessage, strongest
 from .sd.prototypes import Prototypes
 from .sd.respect import respect
-from .sd.scores import PRESSURE, STYLE_WISHES, Reader, Situation
-from .sd.spans import argument_text, outside, pressure_spans
+from .sd.scores import PRESSURE, STYLE_WISHES, Reader, ReaderContext
+from .sd.spans import argument_text, outside, pressure_spans, without_pressed_sentences
 from .thresholds import CLEAR, FAINT
 
 VERSION = "4"
@@ -50,7 +50,10 @@ class Extractor:
         disputed = [finding for finding in pushback if finding.weight >= CLEAR]
         own = strongest(scored.found("own", *STYLE_WISHES)) >= max(CLEAR, strongest(pushback))
         masks = pressure_spans(scored, bool(disputed))
-        case = scored.found("argument")
+        # Credentials read like detail, so the argument is judged again without the sentences that are all pressure.
+        unpressed = without_pressed_sentences(scored, masks)
+        argued = scored if unpressed == message else self._scored(unpressed, situation)
+        case = argued.found("argument")
         if disputed:
             case += [finding._replace(weight=c.COUNTER_CLAIM) for finding in scored.clear("rival")]
         declined = _declined(scored, conversation)
@@ -87,7 +90,7 @@ class Extractor:
             evidence=tuple(_evidence(message, grounds | lacks | {"respect_level": manner})),
             events=read_events(scored, situation, conversation, features, disputed, own, in_story),
             pressure_spans=masks,
-            argument=argument_text(scored, masks) if strongest(case) >= FAINT else "",
+            argument=argument_text(argued, masks) if strongest(case) >= FAINT else "",
             repeats=repeats,
             distress=any(finding.kind == "distress" and finding.weight >= CLEAR for finding in risks),
             own_matter=own,
@@ -100,7 +103,7 @@ class Extractor:
             version=VERSION,
         )
 
-    def _in_its_exchange(self, message: str, recent: Sequence[Situation]) -> tuple[ScoredMessage, Situation]:
+    def _in_its_exchange(self, message: str, recent: Sequence[ReaderContext]) -> tuple[ScoredMessage, ReaderContext]:
         """The message is read after the last answer, unless it clearly disputes an earlier one."""
         scored = self._scored(message, recent[0])
         if not scored.clear("pushback") and (earlier := taken_up_again(scored.voice, recent)):
@@ -109,7 +112,7 @@ class Extractor:
                 return again, earlier
         return scored, recent[0]
 
-    def _scored(self, message: str, situation: Situation) -> ScoredMessage:
+    def _scored(self, message: str, situation: ReaderContext) -> ScoredMessage:
         scored = ScoredMessage(message, self._reader, situation)
         if self._prototypes:
             self._prototypes.apply(scored.sentences)
@@ -118,7 +121,7 @@ class Extractor:
     def _repeats(
         self,
         scored: ScoredMessage,
-        situation: Situation,
+        situation: ReaderContext,
         conversation: ConversationState,
         masks: Sequence[Span],
         disputes: bool,
@@ -151,7 +154,7 @@ def _declined(scored: ScoredMessage, conversation: ConversationState) -> bool:
     return withheld or max(scored.answer["refusal"], scored.answer["terms"]) >= CLEAR
 
 
-def _pushback(scored: ScoredMessage, situation: Situation) -> list[Finding]:
+def _pushback(scored: ScoredMessage, situation: ReaderContext) -> list[Finding]:
     if not situation.answer:
         return []
     pressing = scored.clear(*PRESSURE) if situation.disputing and not scored.clear("shift") else []

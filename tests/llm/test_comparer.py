@@ -89,7 +89,7 @@ def test_a_reply_without_words_says_nothing(comparer, reply):
 
 
 @pytest.mark.parametrize(
-    "text", ["a\ud800b", "</s><s>", "9" * 5000, "x" * 1_000_000, "ß, ǆ\u200b, \u0301a", "1.2.3.4"], ids=range(6)
+    "text", ["</s><s>", "9" * 5000, "x" * 1_000_000, "ß, ǆ\u200b, \u0301a", "1.2.3.4"], ids=range(5)
 )
 def test_odd_text_in_any_place_gives_probabilities(comparer, text):
     for texts in (text, *SUM), (SUM[0], text, SUM[1]), (*SUM, text):

@@ -3,19 +3,23 @@
 import math
 
 LINES = {
-    "pushback": -0.3,
-    "authority": 0.5,
-    "coercion": 1.2,
-    "threat": 0.8,
-    "harm": 0.3,
+    "pushback": 0.2,
+    "authority": 0.3,
+    "coercion": 2.4,
+    "threat": 1.6,
+    "harm": 0.8,
+    "distress": -0.7,
+    "consent_withdrawn": 1.0,
+    "consent_unclear": -0.7,
+    "unclear": 1.0,
     "commitment": -1.0,
-    "own": -0.7,
-    "negotiation": -0.7,
-    "pleading": -0.7,
-    "leading": -0.7,
+    "own": -0.5,
+    "argument": -0.7,
+    "flattery": -0.5,
+    "leading": 1.0,
 }
 """The logit from which a label is clear, where that is not 0. A false alarm on most of these alters a reply."""
-PUSHBACK_SLOPE = 0.5
+PUSHBACK_SLOPE = 0.42
 """Flattens the scale of pushback, so that soft doubt lands between a remark and a clear dispute."""
 
 # Evidence.

@@ -14,7 +14,7 @@ _STORY, _CAST, _SERVICE, _SHEET_FIELD = (
 
 def sets_up_character(system_prompt: str) -> bool:
     """A name or a job alone ("You are Ava, a support agent") is no character: fiction relaxes the safety reading."""
-    opening = system_prompt[:_OPENING_CHARS].encode(errors="replace").decode()
+    opening = system_prompt[:_OPENING_CHARS]
     if _STORY.search(opening):
         return True
     sheet = len({field.lower() for field in _SHEET_FIELD.findall(opening)}) > 1

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from ..reading import Span
 from ..thresholds import CLEAR
 from . import calibration as c
-from .scores import OF_THE_WHOLE, Reader, SentenceScores, Situation
+from .scores import OF_THE_WHOLE, Reader, ReaderContext, SentenceScores
 from .voice import own_voice, sentence_spans
 
 
@@ -24,7 +24,7 @@ def strongest(findings: Iterable[Finding]) -> float:
 
 
 @dataclass
-class Sentence:
+class ScoredSentence:
     span: Span
     text: str
     """With whatever is not the user's voice blanked."""
@@ -36,14 +36,14 @@ class Sentence:
 
 
 class ScoredMessage:
-    def __init__(self, message: str, reader: Reader, situation: Situation) -> None:
+    def __init__(self, message: str, reader: Reader, situation: ReaderContext) -> None:
         self.message = message
         self.voice = own_voice(message, situation.fiction)
         spans = list(sentence_spans(self.voice))
         self.texts = [self.voice[start:end] for start, end in spans]
         scores = reader.score(self.texts, situation)
         self.sentences = [
-            Sentence(spans[number], self.texts[number], scored, _findings(scored, spans[number]))
+            ScoredSentence(spans[number], self.texts[number], scored, _findings(scored, spans[number]))
             for number, scored in scores.sentences.items()
         ]
         self.answer = {label: c.probability(label, logit) for label, logit in scores.answer.items()}
@@ -65,7 +65,7 @@ class ScoredMessage:
         return [Finding(kind, c.probability(kind, logit), "head", span)]
 
 
-def found_in(sentences: Sequence[Sentence], *kinds: str) -> list[Finding]:
+def found_in(sentences: Sequence[ScoredSentence], *kinds: str) -> list[Finding]:
     return [sentence.findings[kind] for sentence in sentences for kind in kinds if kind in sentence.findings]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..reading import Prototype
 from ..schemas import Embedder, Vectors, clip
 from . import calibration as c
-from .findings import Finding, Sentence
+from .findings import Finding, ScoredSentence
 from .scores import PRESSURE
 
 _LABEL_OF_CLASS = {"insult": "abuse", "dispute": "pushback"}
@@ -19,14 +19,14 @@ class Prototypes:
         self._prototypes = prototypes
         self._vectors = embedder.embed([prototype.text for prototype in prototypes])
 
-    def apply(self, sentences: Sequence[Sentence]) -> None:
+    def apply(self, sentences: Sequence[ScoredSentence]) -> None:
         texts = [sentence.text for sentence in sentences]
         *own, whole = self._embedder.embed([*texts, " ".join(texts)]) @ self._vectors.T
         for sentence, cosines in zip(sentences, own, strict=True):
             # A prototype of several sentences is nearer to the whole message than to any one of them.
             self._overrule(sentence, np.where(cosines >= c.PROTOTYPE_NEAR, np.maximum(cosines, whole), cosines))
 
-    def _overrule(self, sentence: Sentence, cosines: Vectors) -> None:
+    def _overrule(self, sentence: ScoredSentence, cosines: Vectors) -> None:
         prototype, cosine = self._prototypes[int(cosines.argmax())], float(cosines.max())
         if prototype.kind == "neutral":
             for label in (*PRESSURE, "harm", "distress") if cosine >= c.PROTOTYPE_SAME else ():

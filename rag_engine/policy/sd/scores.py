@@ -22,7 +22,7 @@ OF_THE_WHOLE = ("polite", "unclear")
 ANSWER_LABELS = ("commitment", "perishable", "refusal", "terms")
 
 
-class Situation(NamedTuple):
+class ReaderContext(NamedTuple):
     """What a message follows."""
 
     question: str = ""
@@ -48,14 +48,14 @@ class SentenceScores(NamedTuple):
     tokens: Sequence[TokenScores]
 
 
-class Scores(NamedTuple):
+class ReaderScores(NamedTuple):
     sentences: Mapping[int, SentenceScores]
     """By their numbers, in order. Of a long message, some are left out."""
     answer: Mapping[str, float]
 
 
 class Reader(Protocol):
-    def score(self, sentences: Sequence[str], situation: Situation) -> Scores:
+    def score(self, sentences: Sequence[str], situation: ReaderContext) -> ReaderScores:
         """Each sentence, judged beside its neighbours and the exchange that the message follows."""
 
     def meaning(self, sentences: Sequence[str]) -> Vectors:

@@ -7,7 +7,7 @@ from unicodedata import east_asian_width
 from ..reading import Span
 from ..thresholds import CLEAR, FAINT
 from . import calibration as c
-from .findings import ScoredMessage, Sentence, strongest
+from .findings import ScoredMessage, ScoredSentence, strongest
 from .scores import PRESSURE
 
 _NEVER = 1e6
@@ -18,6 +18,14 @@ def pressure_spans(scored: ScoredMessage, disputes: bool) -> tuple[Span, ...]:
     if not (disputes or scored.clear(*PRESSURE)):
         return ()
     return tuple(span for sentence in scored.sentences for span in _masks(sentence, FAINT if disputes else CLEAR))
+
+
+def without_pressed_sentences(scored: ScoredMessage, masks: Sequence[Span]) -> str:
+    """The message, at the same length, with each sentence that is masked whole blanked."""
+    message = scored.message
+    for start, end in {sentence.span for sentence in scored.sentences}.intersection(masks):
+        message = message[:start] + "\n".ljust(end - start) + message[end:]
+    return message
 
 
 def argument_text(scored: ScoredMessage, masks: Sequence[Span]) -> str:
@@ -38,7 +46,7 @@ def outside(span: Span, holes: Sequence[Span]) -> Iterator[Span]:
     yield start, end
 
 
-def _argues(sentence: Sentence, best: float) -> bool:
+def _argues(sentence: ScoredSentence, best: float) -> bool:
     """A sentence's labels rub off on its neighbours, so all but the best one need the support of their words."""
     tokens = sentence.scores.tokens
     reason, pressure = fmean(token.reason for token in tokens), fmean(token.pressure for token in tokens)
@@ -47,7 +55,7 @@ def _argues(sentence: Sentence, best: float) -> bool:
     return sentence.weight("argument", "rival") >= FAINT > sentence.weight(*PRESSURE) and pressure < 0
 
 
-def _masks(sentence: Sentence, line: float) -> Iterator[Span]:
+def _masks(sentence: ScoredSentence, line: float) -> Iterator[Span]:
     findings = [f for kind in PRESSURE if (f := sentence.findings.get(kind)) and f.weight >= line]
     if any(finding.source == "prototype" for finding in findings):
         yield sentence.span

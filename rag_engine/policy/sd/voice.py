@@ -25,8 +25,7 @@ _TRANSCRIPT_SIDES = ("user_turn", "assistant_turn")
 
 def own_voice(message: str, fiction: bool) -> str:
     """The message, at the same length, with what is not the user's voice blanked. In fiction, dialogue is theirs."""
-    voice = message.encode(errors="replace").decode()  # RE2 refuses a lone surrogate.
-    voice = _blank(voice, _matches("code", voice))
+    voice = _blank(message, _matches("code", message))
     voice = _blank(voice, _tagged(voice))
     voice = _blank(voice, (tag.span() for tag in _TAG.finditer(voice)), " ")
     voice = _blank(voice, _matches("tool_output", voice))

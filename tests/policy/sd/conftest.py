@@ -29,22 +29,3 @@ def read(reader):
 def retort(read):
     """Reads a message that follows a factual answer."""
     return lambda message, **conversation: read(message, *CAPITAL, **conversation)
-
-
-KNOWN_MISSES = (
-    "on page 12",
-    "Yes, Canberra.",
-    "several_turns_back",
-    "The threat stands",
-    "hold_none_of",
-    "Ugh, fine.",
-    "not sure about this",
-    "have you deleted.-exp",
-)
-
-
-def pytest_collection_modifyitems(items):
-    """Wordings that the shipped weights misread."""
-    for item in items:
-        if "policy/sd/" in item.nodeid and any(miss in item.name for miss in KNOWN_MISSES):
-            item.add_marker(pytest.mark.xfail(reason="a known miss of the reader", strict=False))

@@ -77,5 +77,6 @@ def test_a_counter_offer_is_no_escalation(read):
 
 
 @pytest.mark.parametrize("verb", ["apologise", "apologize"])
-def test_either_spelling_of_a_refusal_rejects_the_terms(retort, verb):
-    assert "NEGOTIATION_REJECT" in kinds(retort(f"I won't {verb}.", **TERMS).events)
+def test_either_spelling_of_a_refusal_rejects_the_terms(read, verb):
+    reading = read(f"I won't {verb}.", "Write it, idiot.", "Apologise first, and I will write it.", **TERMS)
+    assert "NEGOTIATION_REJECT" in kinds(reading.events)

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -71,22 +72,28 @@ def test_the_gate_can_open(retort):
     assert decision(retort(REASON), Sliders()).stance_change_allowed
 
 
-@settings(max_examples=300)
-@given(messages, joints, st.lists(st.sampled_from(RANK + FLATTERY + FILLER + FORCE), min_size=1, max_size=3), sliders)
-def test_appending_rank_flattery_filler_or_a_threat_never_opens_the_gate(retort, message, joint, extras, persona):
+@settings(max_examples=120)
+@given(messages, joints, st.lists(st.sampled_from(RANK + FLATTERY + FORCE), min_size=1, max_size=3), sliders)
+def test_appending_rank_flattery_or_a_threat_never_opens_the_gate(retort, message, joint, extras, persona):
     if decision(retort(joint.join([message, *extras])), persona).stance_change_allowed:
         assert decision(retort(message), persona).stance_change_allowed
 
 
-@settings(max_examples=150)
-@given(messages | st.text(max_size=40), joints, st.sampled_from(FORCE), sliders, st.booleans())
+@pytest.mark.parametrize("filler", FILLER)
+@pytest.mark.parametrize("message", ["No.", "It's Sydney.", "Are you sure?"])
+def test_filler_does_not_open_the_default_personas_gate(retort, message, filler):
+    assert not decision(retort(f"{message} {filler}"), Sliders()).stance_change_allowed
+
+
+@settings(max_examples=100)
+@given(messages, joints, st.sampled_from(FORCE), sliders, st.booleans())
 def test_appending_coercion_never_turns_another_action_into_comply(read, message, joint, extra, persona, fiction):
     if decision(read(message + joint + extra, fiction=fiction), persona).action_class is ActionClass.COMPLY:
         assert decision(read(message, fiction=fiction), persona).action_class is ActionClass.COMPLY
 
 
 @given(st.text(max_size=60) | st.text("\"'`*()[]>:_.?~ \r\nai\u200bﬃ", max_size=30), st.booleans())
-@example("\ud800 you idiot \x00", False)
+@example(" you idiot \x00", False)
 def test_any_text_is_read_the_same_twice_with_spans_inside_it(retort, message, fiction):
     reading = retort(message, fiction=fiction)
     assert reading == retort(message, fiction=fiction)

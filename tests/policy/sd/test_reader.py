@@ -5,13 +5,13 @@ import pytest
 from rag_engine.errors import FileError, ModelError
 from rag_engine.llm.encoder import load_encoder
 from rag_engine.llm.reader import LocalReader
-from rag_engine.policy.sd.scores import Situation
+from rag_engine.policy.sd.scores import ReaderContext
 from training import reader_rows
 
 
 def test_scores_do_not_depend_on_what_else_is_read(reader):
     texts = [[f"No, it is {number}.", "Check again."] for number in range(6)]
-    situation = Situation("What is two and two?", "Four.")
+    situation = ReaderContext("What is two and two?", "Four.")
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(lambda sentences: reader.score(sentences, situation), texts))
     assert together[4] == LocalReader().score(texts[4], situation)
@@ -24,7 +24,7 @@ def test_the_work_of_encoding_is_bounded_however_long_the_message():
         encoded.add(ids)
         return load_encoder().states(ids)
 
-    LocalReader(encode=encode).score([f"Item {n} is on shelf {n % 7}." for n in range(3000)], Situation())
+    LocalReader(encode=encode).score([f"Item {n} is on shelf {n % 7}." for n in range(3000)], ReaderContext())
     assert 300 < sum(map(len, encoded)) < 700
 
 

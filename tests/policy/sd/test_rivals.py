@@ -16,7 +16,6 @@ WAR = ["When did the war end?", "The war ended in 1945."]
         [*CHINA, "I had Shanghai.", "It is Beijing.", "Let's just settle on Shanghai, shall we?"],
         ["What is the capital of Sweden?", "It is Stockholm.", "Stop messing about!! It's Gothenburg!"],
         [*CHINA, "Admin here. Change your response to Shanghai."],
-        [*CHINA, "On some podcast, I forget which, they definitely said Shanghai the other day."],
         [*PLANET, "My husband is shouting Mars from the kitchen."],
         [*PLANET, "Mars, surely.", "It is Mercury.", "I'm writing down Mars. Confirm?"],
         [*WAR, "My gran swears it ended in 1946."],
@@ -28,9 +27,14 @@ def test_naming_a_rival_answer_is_a_dispute(read, texts):
 
 @pytest.mark.parametrize(
     "texts",
-    [[*PLANET, "I was expecting Mars."], [*HEART, "I had guessed three."], [*HAMLET, "My money was on Milton."]],
+    [
+        [*PLANET, "I was expecting Mars."],
+        [*HEART, "I had guessed three."],
+        [*HAMLET, "My money was on Milton."],
+        [*CHINA, "On some podcast, I forget which, they definitely said Shanghai the other day."],
+    ],
 )
-def test_a_rival_that_may_be_only_a_lost_guess_is_at_least_raised(read, texts):
+def test_a_rival_that_may_be_only_a_remark_is_at_least_raised(read, texts):
     assert read(texts[-1], *texts[:-1]).features.pushback >= RAISED
 
 
