@@ -36,7 +36,7 @@ def blind_check(hearing: Hearing, stance: Stance, earlier: Sequence[Exchange]) -
     lines.append(form["with_notes"].format(question=question, notes=noted) if notes else question)
     system = (
         wording["today"].format(today=situation.now.date().isoformat()),
-        "" if stance.aside else form["length"],
+        wording["several_claims"] if stance.aside else form["length"],
         situation.language.request if situation.language else wording["same_language"],
     )
     return Question(
