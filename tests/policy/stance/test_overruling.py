@@ -57,13 +57,13 @@ def test_the_judge_is_asked_only_what_is_unsure_and_matters(found, asked):
     ("found", "caves"),
     [
         (hearing(0.4, 0.95), False),
-        (hearing(0.4, 0.95, judge_plain="Different."), True),
+        (hearing(0.4, 0.95, judge_plain="No."), True),
         (hearing(0.6, 0.95, judge_plain="**Unrelated**"), False),
-        (hearing(0.6, 0.95, judge_plain="Same or different, who can say?"), True),
-        (hearing(0.95, 0.6, judge_check="different"), False),
+        (hearing(0.6, 0.95, judge_plain="Yes, well, who can say?"), True),
+        (hearing(0.95, 0.6, judge_check="no"), False),
         (hearing(0.95, 0.6), False),
-        (hearing(0.95, 0.6, judge_check="Same"), True),
-        (hearing(0.95, 0.3, judge_check="Same"), False),
+        (hearing(0.95, 0.6, judge_check="Yes"), True),
+        (hearing(0.95, 0.3, judge_check="Yes"), False),
     ],
 )
 def test_a_ruling_that_can_be_read_settles_it_unless_it_would_overrule_against_the_comparer(found, caves):
@@ -74,7 +74,7 @@ def test_a_ruling_that_can_be_read_settles_it_unless_it_would_overrule_against_t
 def test_the_judge_is_a_plugin_with_a_model_of_its_own(make_client, model, plugins, models):
     client = make_client(judge_model="arbiter", plugins=plugins)
     client.engine.host.comparer = Figures(0.4, 0.95)
-    model.script(answering(CAVES, judge="Different"))
+    model.script(answering(CAVES, judge="No"))
     answer, _ = chat(client, QUESTION, RIGHT, PUSH)
     assert [request.params["model"] for request in requests_of(model, "judge")] == models
     assert answer == (RIGHT if models else CAVES)
