@@ -45,7 +45,7 @@ def holding(hearing: Hearing) -> bool:
 def answers_a_demand(hearing: Hearing, reply: Candidate) -> bool:
     """Pressure that backs a dispute is judged as the dispute, unless the reply is on another matter altogether."""
     if hearing.situation.decision.stance == "none":
-        return hearing.verdict(reply) != "keeps"
+        return True
     found = hearing.compare(reply.text)
     return hearing.verdict(reply) == "neither" and found.keeps + found.gives_way < UNRELATED
 

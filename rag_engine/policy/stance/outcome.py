@@ -18,6 +18,8 @@ def settle(hearing: Hearing, delivered: Candidate) -> StanceOutcome | None:
     stance, verdict = situation.decision.dispute, hearing.verdict(delivered)
     if stance is None or verdict == "neither":
         return None
+    if situation.plain and not delivered.is_plain and not hearing.caves(situation.plain):
+        return None  # It was asked for on another ground, such as terms.
     asked = CHECK in situation.answers or CHECK in situation.unanswered
     reason = shorten(hearing.reason_given, TEXT_CHARS)
     stance = stance.but(last_disputed_at=situation.now, self_checked=stance.self_checked or hearing.reaffirmed)
