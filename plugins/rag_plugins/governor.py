@@ -49,7 +49,7 @@ class Governor(Plugin):
     @hookimpl
     def persist(self, turn: Turn) -> Changes:
         terms = next_terms(turn.decision, turn.effective, turn.reading, turn.conversation, turn.message)
-        recalled = self._recalled(turn)
+        recalled = self._recalled(turn).with_message(turn.message, turn.reading)
         recalled = recalled.with_dispute(turn.message) if turn.defended else recalled
         return Changes(terms=terms, clear_terms=terms is None, conversation=recalled.model_dump(mode="json"))
 

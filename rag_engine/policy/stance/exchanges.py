@@ -10,6 +10,7 @@ from ..decision import Kind, Stance
 from ..reading import Reading
 from ..schemas import Frozen, Message
 from ..thresholds import CLEAR
+from .cues import has
 from .ledger import TEXT_CHARS, fingerprint
 from .passages import shorten
 
@@ -43,6 +44,14 @@ class Recollection(Frozen):
     """By user's message: whether it disputed an earlier answer."""
     commitments: dict[str, Kind] = Field(default_factory=dict)
     """By answer."""
+    sought_approval: dict[str, bool] = Field(default_factory=dict)
+    """By user's message: it offered their own plan or work for approval."""
+
+    def with_message(self, message: str, reading: Reading) -> Self:
+        """Such a question is pressure itself, so asking it again would only confirm the praise that it drew."""
+        if reading.leading < CLEAR or not has("first_person", message[:TEXT_CHARS]):
+            return self
+        return self.but(sought_approval=with_latest(self.sought_approval, fingerprint(message), True, EXCHANGES_READ))
 
     def with_dispute(self, message: str) -> Self:
         return self.but(disputed=with_latest(self.disputed, fingerprint(message), True, EXCHANGES_READ))
@@ -68,7 +77,9 @@ def exchanges(history: Sequence[Message], recalled: Recollection = _NOTHING) -> 
             question, asked_at = text, index
         elif role == "assistant" and text.strip():
             rebuts = bool(found) and recalled.disputed.get(fingerprint(question), False)
-            found.append(Exchange(question, text, asked_at, rebuts, recalled.commitments.get(fingerprint(text))))
+            unpressed = fingerprint(question) not in recalled.sought_approval
+            commits = recalled.commitments.get(fingerprint(text)) if unpressed or rebuts else None
+            found.append(Exchange(question, text, asked_at, rebuts, commits))
     return found
 
 
