@@ -131,5 +131,5 @@ def test_without_the_extra_a_scene_plays_and_plan_says_what_to_install(mocker):
     output = CliRunner().invoke(commands.app, ["play"], typed, catch_exceptions=False).output
     expected = ["(needs rumour, token)", ".[planner]", "no move here", "Inventory: coin", "Unlocked: secret"]
     assert sorted(expected, key=output.index) == expected
-    with pytest.raises(PlannerUnavailable, match=r"pip install 'rag-engine\[planner\]'"):
+    with pytest.raises(PlannerUnavailable, match=r"pip install '\.\[planner\]'"):
         CliRunner().invoke(commands.app, ["plan"], catch_exceptions=False)
