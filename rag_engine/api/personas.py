@@ -13,7 +13,7 @@ from rag_engine.llm.chat import Json
 from rag_engine.policy import persona_state
 from rag_engine.policy.decision import Stance
 from rag_engine.policy.persona_state import PersonaState, ResetPart
-from rag_engine.policy.schemas import JsonObject, PersonaDefinition, Scope, Sliders
+from rag_engine.policy.schemas import JsonObject, Name, PersonaDefinition, PinnedAnswer, Rules, Scope, Sliders
 from rag_engine.policy.stance import ledger
 from rag_engine.runtime.deletion import delete
 from rag_engine.runtime.engine import Engine
@@ -23,8 +23,6 @@ from rag_engine.turn import LIVE
 router = APIRouter(tags=["personas"])
 
 Lane = Literal["live", "shadow"]
-CollectionName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
-Claim = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 
 
 def _scope(user_id: Id, persona_id: Id, engine: EngineDep) -> Scope:
@@ -48,8 +46,10 @@ class PersonaEdit(BaseModel):
     name: Annotated[str, StringConstraints(max_length=200)] | None = None
     description: Text | None = None
     sliders: Sliders | None = None
+    instructions: Text | None = Field(default=None, description="null or an empty text removes them")
+    rules: Rules | None = Field(default=None, description="All of them. null or an empty list removes them")
     role_overlay: Text | None = Field(default=None, description="null or an empty text removes it")
-    collections: Annotated[tuple[CollectionName, ...], Field(max_length=200)] | None = Field(
+    collections: Annotated[tuple[Name, ...], Field(max_length=200)] | None = Field(
         default=None, description="The corpus that it may quote. null is all of it, and an empty list none"
     )
     extensions: dict[Id, JsonObject | None] | None = Field(default=None, description="null removes a section")
@@ -59,6 +59,8 @@ class PersonaEdit(BaseModel):
         return old.but(
             **self.model_dump(include={"name", "description"}, exclude_none=True),
             sliders=old.sliders.but(**self.sliders.model_dump(exclude_unset=True)) if self.sliders else old.sliders,
+            instructions=(self.instructions or "") if "instructions" in self.model_fields_set else old.instructions,
+            rules=(self.rules or ()) if "rules" in self.model_fields_set else old.rules,
             role_overlay=(self.role_overlay or None) if "role_overlay" in self.model_fields_set else old.role_overlay,
             collections=self.collections if "collections" in self.model_fields_set else old.collections,
             extensions={plugin: section for plugin, section in extensions.items() if section is not None},
@@ -67,12 +69,6 @@ class PersonaEdit(BaseModel):
 
 class ResetBody(BaseModel):
     parts: list[ResetPart] = Field(default_factory=list, description="None named: all of them")
-
-
-class NewStance(BaseModel):
-    question: Claim
-    position: Claim
-    reason: Annotated[str, StringConstraints(max_length=2000)] = ""
 
 
 class Pin(BaseModel):
@@ -124,7 +120,7 @@ def list_stances(scope: PersonaScope, engine: EngineDep) -> dict[str, tuple[Stan
 
 
 @router.post("/personas/{user_id}/{persona_id}/stances", openapi_extra=ADMIN)
-def add_stance(scope: PersonaScope, body: NewStance, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
+def add_stance(scope: PersonaScope, body: PinnedAnswer, engine: EngineDep) -> dict[str, tuple[Stance, ...]]:
     engine.personas.add_stance(scope, ledger.pinned(body.question, body.position, datetime.now(UTC), body.reason))
     return _stances(engine, scope)
 

@@ -57,14 +57,14 @@ class PromptBuilder:
 
     def _system(self, plan: ContentPlan, last: str) -> str:
         stable = [block.text for block in plan.blocks if block.stable]
-        return _join(self._identity(), *self.context.standing, *stable, last, by="\n")
+        return _join(self._identity(), self.persona.instructions, *self.context.standing, *stable, last, by="\n")
 
     def _identity(self) -> str:
         persona = self.persona
         if persona.role_overlay:
             return _join(f"You play {persona.name}." if persona.name else "", persona.role_overlay, by="\n")
-        base = "" if self.introduced else BASE_SYSTEM
-        if persona.persona_id in PRESET_IDS or persona.created_at is None:
+        base = "" if self.introduced or persona.instructions else BASE_SYSTEM
+        if persona.persona_id in PRESET_IDS or not (persona.created_at or persona.shared):
             return base
         return _join(base, f"Your name is {persona.name}." if persona.name else "", persona.description, by=" ")
 
