@@ -6,11 +6,13 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Request, Response
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, resolve_scope
-from rag_engine.api.key_scopes import ADMIN
+from rag_engine.api.key_scopes import ADMIN, CHAT
 from rag_engine.api.personas import PersonaScope
 from rag_engine.errors import NotFound
 from rag_engine.personas.card_format import read_card
-from rag_engine.personas.character_cards import free_id, to_card, to_persona
+from rag_engine.personas.card_play import greetings
+from rag_engine.personas.character_cards import to_card, to_persona
+from rag_engine.personas.free_ids import add_new, free_id
 from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import PersonaDefinition
 from rag_engine.runtime.engine import Engine
@@ -30,9 +32,7 @@ async def import_card(
 ) -> dict[str, PersonaDefinition]:
     """The body is the card's file. It becomes a new persona, or replaces the definition that `persona_id` names."""
     file = await request.body()
-    # Two uploads at once must not both take the same free id.
-    async with engine.lock("import", user_id):
-        return {"definition": await run_sync(_import, engine, user_id, persona_id, file)}
+    return {"definition": await run_sync(_import, engine, user_id, persona_id, file)}
 
 
 @router.get(
@@ -42,7 +42,7 @@ def export_card(
     scope: PersonaScope, engine: EngineDep, format: Annotated[Literal["json", "png"], Folded] = "json"
 ) -> Response:
     persona = engine.personas.definition(scope)
-    if persona.created_at is None and scope.persona_id not in PRESET_IDS:
+    if not (persona.created_at or persona.shared or scope.persona_id in PRESET_IDS):
         raise NotFound(f"user {scope.user_id} has no persona {scope.persona_id}")
     card = to_card(persona)
     content, media_type = (card.to_png(), "image/png") if format == "png" else (card.to_json(), "application/json")
@@ -50,12 +50,17 @@ def export_card(
     return Response(content, media_type=media_type, headers={"Content-Disposition": disposition})
 
 
+@router.get("/personas/{user_id}/{persona_id}/greetings", openapi_extra=CHAT)
+def list_greetings(scope: PersonaScope, engine: EngineDep) -> dict[str, list[str]]:
+    """What a new thread may open with: a card's `first_mes`, and then its alternate greetings."""
+    return {"greetings": greetings(engine.personas.definition(scope))}
+
+
 def _import(engine: Engine, user_id: str, persona_id: str | None, file: bytes) -> PersonaDefinition:
     card = read_card(file)
     scope = resolve_scope(engine, user_id, persona_id)
     if not persona_id:
-        taken = {persona.persona_id for persona in engine.personas.definitions(scope.user_id)}
-        scope = scope.but(persona_id=free_id(card.text("name"), taken))
+        return add_new(engine.personas, to_persona(card, scope))
     persona, allowed = to_persona(card, scope), engine.personas.definition(scope).collections
     # A card must not widen what the persona that it replaces may quote.
     return engine.personas.save(persona if allowed is None else persona.but(collections=allowed))

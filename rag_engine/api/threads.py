@@ -4,14 +4,16 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import StringConstraints
+from pydantic import Field, StrictInt, StringConstraints
 
-from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody
+from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text
 from rag_engine.api.key_scopes import CHAT
 from rag_engine.errors import NotFound
 from rag_engine.llm.chat import Json
+from rag_engine.personas.card_play import choose_greeting
 from rag_engine.runtime.deletion import Deleted, delete
 from rag_engine.runtime.engine import Engine
+from rag_engine.storage.greetings import log_greeting
 from rag_engine.storage.index import is_uuid
 from rag_engine.storage.points import NO_USER, stamp
 from rag_engine.storage.selection import DataSelection
@@ -24,6 +26,9 @@ Title = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2_000
 
 class NewThreadBody(ScopedBody):
     title: Title | None = None
+    greeting: StrictInt | Text | None = Field(
+        default=None, description="Which of the card's greetings opens it, from 0, or the text itself. Empty: none"
+    )
 
 
 class RenameBody(ScopedBody):
@@ -32,7 +37,13 @@ class RenameBody(ScopedBody):
 
 @router.post("/threads/new", openapi_extra=CHAT)
 def new_thread(body: NewThreadBody, engine: EngineDep, persona: PersonaQuery) -> Json:
-    return _summary(engine.stores.threads.create(body.scope(engine, persona), body.title, datetime.now(UTC)))
+    scope = body.scope(engine, persona)
+    greeting = choose_greeting(engine.personas.definition(scope), body.greeting)
+    thread = engine.stores.threads.create(scope, body.title, datetime.now(UTC))
+    if not greeting:
+        return _summary(thread)
+    log_greeting(engine.stores, scope, thread.name, greeting)
+    return _summary(thread) | {"greeting": greeting}
 
 
 @router.get("/threads/list/{user_id:path}", openapi_extra=CHAT)

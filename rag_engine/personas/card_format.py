@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue
 
 from rag_engine.errors import BadInput, FileError, TooLarge
 from rag_engine.limits import MAX_NESTING, MAX_UPLOAD_BYTES
-from rag_engine.personas import card_png
+from rag_engine.personas import card_png, card_zip
 from rag_engine.policy.schemas import Frozen, JsonObject
 from rag_engine.textfiles import decode
 
@@ -24,7 +24,7 @@ TEXT_FIELDS = (
     "creator",
     "character_version",
 )
-KNOWN_KEYS = (*TEXT_FIELDS, "nickname", "extensions", "character_book", "spec", "data")
+KNOWN_KEYS = (*TEXT_FIELDS, "nickname", "alternate_greetings", "extensions", "character_book", "spec", "data")
 OLDER_NAMES = {
     "char_name": "name",
     "char_persona": "description",
@@ -43,6 +43,8 @@ class CharacterCard(Frozen):
     data: JsonObject = Field(default_factory=dict)
     """The card's fields as its author wrote them, unknown ones included."""
     portrait: str | None = None
+    user_name: str = ""
+    """What `{{user}}` stands for. It is the player's, so it is not exported."""
 
     def text(self, field: str) -> str:
         value = self.data.get(field)
@@ -74,7 +76,19 @@ def read_card(file: bytes) -> CharacterCard:
         raise BadInput("the file is empty")
     if file.startswith(card_png.SIGNATURE):
         return _card(_parse(card_png.read_card(file, MAX_CARD_BYTES))).but(portrait=card_png.read_portrait(file))
+    if card_zip.is_charx(file):
+        card = _card(_parse(card_zip.read_card(file, MAX_CARD_BYTES)))
+        return card.but(portrait=card_zip.read_portrait(file, card.data.get("assets")))
     return _card(_parse(file))
+
+
+def with_fields(card: CharacterCard, fields: JsonObject) -> CharacterCard:
+    """Checked like a file. None removes a field."""
+    data = {key: value for key, value in (card.data | fields).items() if fields.get(key, "") is not None}
+    document = {"spec": f"chara_card_v{card.version}", "data": {"name": ""} | data}
+    if len(json.dumps(document, ensure_ascii=False)) > MAX_CARD_BYTES:
+        raise TooLarge(f"the card is too large: its JSON may have {MAX_CARD_BYTES >> 20} MB")
+    return card.but(data=_card(_storable(document, MAX_NESTING)).data)
 
 
 def _parse(file: bytes) -> Any:
@@ -85,7 +99,7 @@ def _parse(file: bytes) -> Any:
     except FileError:
         text = ""
     if "{" not in text and not text.lstrip().startswith("["):
-        raise BadInput("this file has no character card in it: a card is a JSON object, or a PNG that holds one")
+        raise BadInput("this file has no character card in it: a card is a JSON, PNG or CHARX file")
     try:
         return _storable(json.loads(text, strict=False), MAX_NESTING)
     except json.JSONDecodeError as error:

@@ -14,14 +14,14 @@ BLANK_COLOUR = "#1f5c58"
 
 
 def shrink(picture: bytes) -> str | None:
-    if picture[12:16] != b"IHDR" or int.from_bytes(picture[16:20]) * int.from_bytes(picture[20:24]) > MAX_PIXELS:
-        return None
     small = io.BytesIO()
     try:
-        with Image.open(io.BytesIO(picture), formats=["PNG"]) as image:
+        with Image.open(io.BytesIO(picture), formats=["PNG", "JPEG", "WEBP"]) as image:
+            if image.width * image.height > MAX_PIXELS:
+                return None
             image.thumbnail(PORTRAIT_SIZE)
             image.convert("RGBA").save(small, "WEBP", quality=80)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError, Image.DecompressionBombWarning):
         return None
     return PORTRAIT_PREFIX + base64.b64encode(small.getvalue()).decode()
 

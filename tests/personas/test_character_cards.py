@@ -12,10 +12,11 @@ from PIL import Image
 from rag_engine.errors import BadInput, TooLarge
 from rag_engine.limits import MAX_MESSAGE_CHARS, MAX_UPLOAD_BYTES
 from rag_engine.personas.card_format import MAX_CARD_BYTES, read_card
-from rag_engine.personas.character_cards import free_id, to_card, to_persona
+from rag_engine.personas.character_cards import CardEdit, to_card, to_persona
+from rag_engine.personas.free_ids import free_id
 from rag_engine.policy.presets import default_definition
-from rag_engine.policy.schemas import Scope, Sliders
-from tests.support.cards import DATA, V1, V2, V3, as_json, chunk, png, text_chunk, v2
+from rag_engine.policy.schemas import Rule, Scope, Sliders
+from tests.support.cards import DATA, V1, V2, V3, as_json, charx, chunk, png, text_chunk, v2
 
 SCOPE = Scope(user_id="ada", persona_id="maren")
 SLIDERS = Sliders(R=0.93, P=0.1, L=0.25, B=1)
@@ -30,20 +31,20 @@ def exported(persona):
 
 
 def settings_of(persona):
-    return persona.name, persona.description, persona.sliders, persona.role_overlay
+    return persona.name, persona.description, persona.sliders, persona.role_overlay, persona.instructions, persona.rules
 
 
 @pytest.mark.parametrize("card", [V1, V2, V3], ids=["v1", "v2", "v3"])
-@pytest.mark.parametrize("kind", ["json", "tEXt", "zTXt", "iTXt", "compressed iTXt"])
+@pytest.mark.parametrize("kind", ["json", "tEXt", "zTXt", "iTXt", "compressed iTXt", "charx"])
 def test_every_version_in_every_container_gives_the_character(card, kind):
-    persona = load(as_json(card) if kind == "json" else png(text_chunk(as_json(card), kind=kind)))
+    packed = {"json": as_json(card), "charx": charx({"card.json": as_json(card)})}
+    persona = load(packed.get(kind) or png(text_chunk(as_json(card), kind=kind)))
     assert persona.name == "Maren Øst"
     for passage in [
         "Maren Øst keeps the lighthouse, and does not lend User the key.",
         "Personality: Dry and patient",
         "Scenario: A storm has stranded User on the rock.",
         "Example dialogue:\nUser: May I go up?\nMaren Øst: No.",
-        "*Maren Øst opens the door an inch.*",
     ]:
         assert passage in persona.role_overlay
 
@@ -71,14 +72,25 @@ def test_what_the_character_is_called(fields, called):
     assert f"{called} keeps the lighthouse" in load(v2(**fields)).role_overlay
 
 
-def test_only_constant_enabled_lore_enters_the_overlay():
-    entries = [
-        {"content": "The lamp burns oil.", "constant": True},
-        {"content": "Switched off.", "constant": True, "enabled": False},
-        {"content": "Waits for a keyword.", "keys": ["cellar"]},
-    ]
-    overlay = load(v2(character_book={"entries": entries})).role_overlay
-    assert [entry["content"] in overlay for entry in entries] == [True, False, False]
+@pytest.mark.parametrize("before", [b"", b"\xff\xd8\xff\xe0 a picture"], ids=["alone", "after a jpeg"])
+def test_a_charx_file_gives_its_main_icon_as_the_portrait(before):
+    assets = [{"type": "icon", "name": name, "uri": f"embeded://assets/{name}.png"} for name in ("other", "main")]
+    card = read_card(before + charx({"card.json": v2(assets=assets), "assets/main.png": png()}))
+    assert card.portrait.startswith("data:image/webp")
+    assert card.data["assets"] == assets
+
+
+def test_editing_fields_writes_the_overlay_again_and_keeps_the_rest_as_written():
+    edit = CardEdit(data={"personality": "Fond of {{user}}", "scenario": None}, user_name="Ada")
+    persona = edit.applied_to(load(v2(future_field=None)))
+    assert "Personality: Fond of Ada" in persona.role_overlay
+    assert "stranded" not in persona.role_overlay
+    data = exported(persona)["data"]
+    assert "Ada" not in json.dumps(data)
+    del data["extensions"]["rag_engine"]
+    assert data.items() >= (DATA | {"personality": "Fond of {{user}}", "scenario": "", "future_field": None}).items()
+    with pytest.raises(BadInput, match="`first_mes` must be text"):
+        CardEdit(data={"first_mes": 3}).applied_to(persona)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +129,10 @@ def test_a_round_trip_keeps_sliders_macros_and_unknown_keys(card, write):
 @pytest.mark.parametrize("overlay", [None, "A ferry pilot.\n\nFog is coming in."])
 def test_a_persona_that_never_was_a_card_survives_a_round_trip(overlay):
     persona = default_definition(SCOPE.but(persona_id="dominant")).but(
-        role_overlay=overlay, extensions={"drift": {"markers": ["aye"]}}
+        role_overlay=overlay,
+        instructions="Be brief.",
+        rules=(Rule(id="fare", text="No free crossing."),),
+        extensions={"drift": {"markers": ["aye"]}},
     )
     again = load(to_card(persona).to_png())
     assert settings_of(again) == settings_of(persona)
@@ -162,6 +177,9 @@ BAD_FILES = {
     "flipped byte": (png(text_chunk(v2())).replace(b"chara\0e", b"chara\0f"), "broken: .* checksum"),
     "bad base64": (png(chunk(b"tEXt", b"chara\0???")), "broken: .* base64"),
     "bad zlib": (png(chunk(b"zTXt", b"chara\0\0nonsense")), "broken: .* decompressed"),
+    "zipped folder": (charx({"maren/card.json": v2()}), "no character card .* at its root"),
+    "cut zip": (charx({"card.json": v2()})[:-30], "CHARX file is broken"),
+    "bad lore": (v2(character_book={"entries": [{"content": ["a"]}]}), "in character_book, entries.0.content"),
     "no data": (b'{"spec": "chara_card_v2"}', "broken: .* `data`"),
     "wrong type": (v2(scenario=["a"]), "broken: `scenario` must be text"),
     "bad slider": (v2(extensions={"rag_engine": {"sliders": {"R": 7}}}), "broken: .*sliders.R"),
@@ -186,8 +204,9 @@ def test_a_bad_file_gets_a_message_that_says_what_is_wrong(case):
         lambda: png(text_chunk(bytes(2 * MAX_CARD_BYTES), kind="zTXt")),
         lambda: v2(name="n" * 200, description="{{char}}" * (MAX_MESSAGE_CHARS // 100)),
         lambda: v2(name="n" * 201),
+        lambda: charx({"card.json": bytes(2 * MAX_CARD_BYTES)}),
     ],
-    ids=["file", "json", "compressed", "macros", "name"],
+    ids=["file", "json", "compressed", "macros", "name", "charx"],
 )
 def test_an_oversized_card_is_called_that(make):
     with pytest.raises(TooLarge, match=r"too (large|long)"):
@@ -215,6 +234,7 @@ def misshapen(rng):
 def test_a_fuzzed_file_is_refused_or_gives_a_persona_that_can_be_exported():
     rng = random.Random(6)
     seeds = [v2(), png(text_chunk(v2())), png(text_chunk(as_json(V3), "ccv3", "compressed iTXt"))]
+    seeds.append(charx({"card.json": v2()}))
     files = [damaged(rng.choice(seeds), rng) for _ in range(900)] + [misshapen(rng) for _ in range(300)]
     personas = []
     for file in files:

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import struct
+import zipfile
 import zlib
 
 from PIL import Image
@@ -33,6 +34,14 @@ def as_json(card):
 
 def v2(**fields):
     return as_json(V2 | {"data": DATA | fields})
+
+
+def charx(files):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
 
 
 def chunk(kind, body):
