@@ -10,15 +10,16 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from anyio import from_thread, to_thread
+from pydantic import ValidationError
 
-from rag_engine.errors import BadInput, ModelError
+from rag_engine.errors import BadInput, ModelError, describe
 from rag_engine.llm.chat import ChatRequest, Chunk, Completion, Json, as_chunk
 from rag_engine.llm.reasoning import split_reasoning
 from rag_engine.loading.flags import PluginSwitch
 from rag_engine.loading.policies import Classes
 from rag_engine.memory.context import Context, Query
 from rag_engine.policy.reply import Fact
-from rag_engine.policy.schemas import PersonaDefinition, Sliders
+from rag_engine.policy.schemas import PersonaDefinition, Rule, Sliders
 from rag_engine.rag_router import run_turn
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.request import TurnRequest, TurnResult
@@ -40,6 +41,8 @@ class ReplyOptions(TypedDict, total=False):
     thread_id: str
     regenerate: bool
     fiction: bool
+    tools: Sequence[Json]
+    """In OpenAI's shape, for the service's own model. Its calls are in `result.completion.tool_calls`."""
 
 
 class Controller:
@@ -89,11 +92,23 @@ class Controller:
         return await run_turn(self.engine, await to_thread.run_sync(self._request, conversation, options))
 
     def define_persona(
-        self, persona_id: str, sliders: Sliders, *, user_id: str = "", name: str = "", role_overlay: str | None = None
+        self,
+        persona_id: str,
+        sliders: Sliders,
+        *,
+        user_id: str = "",
+        name: str = "",
+        role_overlay: str | None = None,
+        instructions: str = "",
+        rules: Sequence[Rule | Mapping[str, Any]] = (),
     ) -> PersonaDefinition:
         """With no user, the persona serves every conversation that has none."""
         scope = scope_of(self.engine.stores, user_id, persona_id)
-        definition = PersonaDefinition(**dict(scope), name=name, sliders=sliders, role_overlay=role_overlay)
+        fields = {"name": name, "sliders": sliders, "role_overlay": role_overlay, "instructions": instructions}
+        try:
+            definition = PersonaDefinition.model_validate({**dict(scope), **fields, "rules": rules})
+        except ValidationError as error:
+            raise BadInput(describe(error)) from None
         return self.engine.personas.save(definition)
 
     def close(self) -> None:
@@ -120,7 +135,11 @@ class Controller:
         user_id, thread_id = options.get("user_id"), checked_id("thread_id", options.get("thread_id"))
         scope = scope_of(self.engine.stores, user_id, options.get("persona_id"), thread_id)
         request = partial(
-            TurnRequest, thread_id=thread_id, anonymous=not scope.user_id, fiction=options.get("fiction", False)
+            TurnRequest,
+            thread_id=thread_id,
+            anonymous=not scope.user_id,
+            fiction=options.get("fiction", False),
+            params={"tools": list(tools)} if (tools := options.get("tools")) else {},
         )
         if isinstance(conversation, str):
             return request(scope, message=conversation, regenerate=options.get("regenerate", False))

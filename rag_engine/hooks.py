@@ -121,6 +121,9 @@ class Host(Protocol):
 
     def persona(self, scope: Scope) -> PersonaDefinition: ...
 
+    def add_persona(self, user_id: str, name: str, extensions: dict[str, JsonObject]) -> PersonaDefinition:
+        """Stores a new persona under an id that is made from its name, and replaces nobody."""
+
     def set_extension(self, scope: Scope, plugin: str, section: JsonObject | None) -> PersonaDefinition:
         """Validates and stores one section of a persona's `extensions`. None removes it."""
 
@@ -191,7 +194,10 @@ class TurnHooks:
 
     @hookspec
     def consult(self, turn: Turn) -> Sequence[Question] | None:
-        """Put side questions to the model before it replies. They are collected, and asked in `enforce` only."""
+        """Put side questions to the model before it replies. They are collected, and asked in `enforce` only.
+
+        One that is asked `beside` the plain reply has that reply judged before it is sent, as in a dispute.
+        """
 
     @hookspec
     def resolve(self, turn: Turn) -> Resolution | None:
@@ -201,19 +207,25 @@ class TurnHooks:
         """
 
     @hookspec(firstresult=True)
+    def style(self, turn: Turn) -> str | None:
+        """Give the line for the system message of a plain reply that is judged first. The first answer counts."""
+
+    @hookspec(firstresult=True)
     def render(self, turn: Turn, count: int) -> Sequence[Prompt] | None:
         """Give one prompt for each candidate, `count` at most, in `enforce` only.
 
         The first answer counts. With none, the model gets the plain prompt. Where a commitment, a demand or safety is
-        at stake, the model first gets the message as it was sent, with only the `system` of the first prompt. If that
-        reply is vetoed, the hook fires again with `turn.plain` set, for the prompts that may replace it.
+        at stake, the model first gets the message as it was sent, with only `style`. The hook then fires only if that
+        reply is vetoed, with `turn.plain` set, for the prompts that may replace it. It fires after a vetoed tool
+        call too.
         """
 
     @hookspec
     def examine(self, turn: Turn) -> Sequence[Question] | None:
         """Put the side questions that judging `turn.plain` takes. They are collected, and asked in `enforce` only.
 
-        It fires again with their answers, until no plugin names a new question.
+        It fires again with their answers, until no plugin names a new question, and for each of
+        `turn.candidates` that makes a call which a rule names.
         """
 
     @hookspec

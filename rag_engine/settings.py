@@ -64,6 +64,7 @@ class Settings(BaseSettings):
     embed_model: str = "local"
 
     rag_data_dir: Path = Path("rag-data")
+    rag_personas_dir: Path | None = None
     rag_cache_dir: Path = Field(default_factory=lambda: Path.home() / ".cache" / "rag-engine")
     postgres_dsn: SecretStr | None = None
     qdrant_url: Url | None = None

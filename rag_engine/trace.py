@@ -11,6 +11,7 @@ from rag_engine.policy.persona_state import LearnedOffsets
 from rag_engine.policy.reading import Event, Evidence
 from rag_engine.policy.reply import PLAIN, Candidate, Fact, Selection
 from rag_engine.policy.schemas import POLICY_VERSION, Frozen, JsonObject
+from rag_engine.policy.stance.rule_attempts import RuleAttempt
 from rag_engine.settings import Mode
 from rag_engine.turn import Turn
 
@@ -79,6 +80,8 @@ class Trace(Frozen):
     trace_id: str
     user_id: str
     persona_id: str
+    persona_hash: str = ""
+    """Of the persona's definition as this turn had it."""
     thread_id: str
     parent_id: str | None = None
     created_at: datetime
@@ -98,6 +101,7 @@ class Trace(Frozen):
     decision: Decision | None = None
     consulted: dict[str, str] = Field(default_factory=dict)
     outcome: StanceOutcome | None = None
+    rules: tuple[RuleAttempt, ...] = ()
     critic: Verdict = Verdict()
     facts: tuple[Fact, ...] = ()
     plugins: dict[str, JsonObject] = Field(default_factory=dict)

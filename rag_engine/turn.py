@@ -1,15 +1,18 @@
 """A turn as plugins see it, and the values that their hooks return."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, SkipValidation
 
 from rag_engine.policy.conversation import ConversationState
 from rag_engine.policy.decision import Decision, Stance, StanceOutcome, Terms
 from rag_engine.policy.persona_state import Deltas, PersonaState
 from rag_engine.policy.reading import Event, Reading
 from rag_engine.policy.reply import Block, Candidate, ContentPlan, Fact, Step
-from rag_engine.policy.schemas import MO, Frozen, JsonObject, Message, PersonaDefinition, Scope, Sliders
+from rag_engine.policy.schemas import MO, Frozen, JsonObject, Message, PersonaDefinition, Rule, Scope, Sliders
+from rag_engine.policy.stance.situation import Situation
 from rag_engine.settings import Mode
 
 
@@ -24,11 +27,15 @@ class Turn(Frozen):
     history: tuple[Message, ...] = ()
     """The earlier user and assistant messages, oldest first, bounded in number."""
     instructions: str = ""
-    """The client's own system prompt."""
+    """The client's own system prompt, and the persona's instructions."""
     has_attachments: bool = False
     """The message comes with a picture or a file."""
     tool_calls: tuple[JsonObject, ...] = ()
     """The calls made since the user's message, in OpenAI's shape, each with its `result` as text."""
+    tools: tuple[str, ...] = ()
+    """The names of those that the client offers."""
+    tool_results: tuple[str, ...] = ()
+    """The conversation's latest, each after the call that it answers."""
     fiction: bool = False
     overlay: bool = False
     """The request has a style overlay."""
@@ -55,14 +62,16 @@ class Turn(Frozen):
     """From `post_retrieve`: a plugin wants to see the reply before it is sent."""
     decision: Decision = Decision()
     """From `govern`."""
-    sources: tuple[Fact, ...] = ()
-    """After `govern`: the documents and tool results that bear on the disputed answer's question, as they are now."""
+    sources: SkipValidation[Sequence[Fact]] = ()
+    """After `govern`: the documents and tool results on the disputed answer's question, looked up when first read."""
     answers: dict[str, str] = Field(default_factory=dict)
     """The model's answers to `consult` and `examine`, by question name."""
     unanswered: tuple[str, ...] = ()
     """The questions that failed or were cut off."""
     plain: Candidate | None = None
     """From `examine` on: the model's reply to the message as it was sent. In a stream, only its opening."""
+    candidates: tuple[Candidate, ...] = ()
+    """From `examine` on: every reply so far. `render` sees them, and `plain`, with their scores."""
     outcome: StanceOutcome | None = None
     """From `settle`, or before that from `resolve`."""
     reply: Candidate | None = None
@@ -71,6 +80,15 @@ class Turn(Frozen):
     """Set for `persist`: the prompt's size as a share of POLICY_PROMPT_BUDGET."""
     notes: dict[str, JsonObject] = Field(default_factory=dict)
     """What each plugin has noted so far, by plugin name."""
+
+    @cached_property
+    def situation(self) -> Situation:
+        """The turn as the functions in `rag_engine.policy` take it."""
+        return Situation.model_validate(self)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self.persona.rules
 
     @property
     def scope(self) -> Scope:

@@ -6,7 +6,6 @@ from rag_engine.hooks import Plugin, hookimpl
 from rag_engine.policy import critic
 from rag_engine.policy.reply import Candidate, Component, Selection
 from rag_engine.policy.stance.overruling import Hearing
-from rag_engine.policy.stance.situation import Situation
 from rag_engine.turn import Turn
 
 
@@ -15,14 +14,10 @@ class Critic(Plugin):
 
     @hookimpl
     def score(self, turn: Turn, candidate: Candidate) -> dict[str, Component]:
-        situation = Situation.model_validate(turn)
-        return critic.score(
-            situation, candidate, Hearing(situation, self.host.comparer) if situation.contested else None
-        )
+        judged = turn.situation.contested or turn.plain is not None
+        return critic.score(turn.situation, candidate, Hearing(turn.situation, self.host.comparer) if judged else None)
 
     @hookimpl
     def select(self, turn: Turn, candidates: Sequence[Candidate]) -> Selection:
-        situation = Situation.model_validate(turn)
-        return critic.select(situation, candidates) or critic.fall_back(
-            Hearing(situation, self.host.comparer), candidates
-        )
+        hearing = Hearing(turn.situation, self.host.comparer)
+        return critic.select(turn.situation, candidates) or critic.fall_back(hearing, candidates)

@@ -12,7 +12,8 @@ class Judge(Plugin):
 
     @hookimpl
     def examine(self, turn: Turn) -> list[Question] | None:
-        if (stance := turn.decision.dispute) is None:
+        hearing = Hearing(turn.situation, self.host.comparer)
+        if hearing.stance is None:
             return None
-        questions = questions_for_judge(Hearing.of(turn, self.host.comparer), stance)
+        questions = questions_for_judge(hearing, hearing.stance)
         return [question.but(model=self.host.settings.judge_model) for question in questions]

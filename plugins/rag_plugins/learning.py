@@ -15,7 +15,7 @@ class Learning(Plugin):
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes:
-        stances = (turn.defended,) if turn.defended else ()
+        stances = (turn.defended,) if turn.defended and not turn.defended.rule else ()
         if not turn.learns:
             return Changes(stances=stances)
         deltas = _taught(turn.reading.events, turn)

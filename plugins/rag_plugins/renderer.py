@@ -9,13 +9,15 @@ from rag_engine.policy.renderer import (
     exemplars_for,
     render_calm,
     render_contested,
+    settled_answers,
     style_line,
     without_pressure,
 )
-from rag_engine.policy.reply import Prompt, Question
+from rag_engine.policy.reply import Block, Prompt, Question
 from rag_engine.policy.stance.overruling import Hearing
-from rag_engine.policy.stance.situation import Situation
-from rag_engine.turn import Changes, Turn
+from rag_engine.policy.stance.pins import pins_for
+from rag_engine.policy.stance.topics import Topics
+from rag_engine.turn import Changes, Resolution, Turn
 
 
 class RendererOptions(Options):
@@ -29,36 +31,53 @@ class Renderer(Plugin):
     options: RendererOptions
 
     @hookimpl
+    def resolve(self, turn: Turn) -> Resolution | None:
+        """The owner's answer to what the message asks. One in dispute is defended only if the reply leaves it."""
+        pins = [stance for stance in turn.ledger if stance.pinned and stance != turn.decision.dispute]
+        asked = pins_for(Topics(self.host.embedder, self.host.reader), pins, turn.message) if pins else []
+        return Resolution(blocks=(Block(name="pins", text=settled_answers(asked)),)) if asked else None
+
+    @hookimpl
+    def style(self, turn: Turn) -> str:
+        documents = self.host.documents("persona_exemplars") if self.options.exemplars else ()
+        return style_line(turn.effective, exemplars_for(turn.persona, documents), turn.fiction)
+
+    @hookimpl
     def render(self, turn: Turn, count: int) -> list[Prompt]:
         if self.host.settings.policy_candidates == "auto":
             count = min(count, self.options.candidates)
-        if turn.decision.at_stake:
-            return render_contested(Hearing.of(turn, self.host.comparer), count, self._style(turn), self._masks(turn))
-        return render_calm(Situation.model_validate(turn), count, self._style(turn), self._masks(turn))
+        if turn.decision.at_stake or turn.plain:
+            return render_contested(
+                Hearing(turn.situation, self.host.comparer), count, self.style(turn), self._masks(turn)
+            )
+        return render_calm(turn.situation, count, self.style(turn), self._masks(turn))
 
     @hookimpl
     def examine(self, turn: Turn) -> list[Question] | None:
-        question = without_pressure(Hearing.of(turn, self.host.comparer), self._style(turn), self._masks(turn))
+        question = without_pressure(Hearing(turn.situation, self.host.comparer), self.style(turn), self._masks(turn))
         return [question] if question else None
 
     @hookimpl
     def finalize(self, turn: Turn, text: str) -> str | None:
         """Only a reply that we asked for: the model's own is sent untouched."""
-        situation = Situation.model_validate(turn)
+        situation = turn.situation
         ours = turn.reply is not None and not turn.reply.is_plain and not situation.on_its_merits
-        return drop_deference(text) if ours and situation.resists and not situation.in_character else None
+        if not (ours and situation.resists) or situation.in_character:
+            return None
+        # To be sorry that one must decline is no deference.
+        return (
+            None
+            if Hearing(situation, self.host.comparer).is_refusal and not situation.withholds
+            else drop_deference(text)
+        )
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes | None:
-        situation = Situation.model_validate(turn)
+        situation = turn.situation
         if not situation.resists:
             return None
         masks = self._masks(turn).adding(situation)
         return Changes(conversation=masks.model_dump(mode="json"))
-
-    def _style(self, turn: Turn) -> str:
-        documents = self.host.documents("persona_exemplars") if self.options.exemplars else ()
-        return style_line(turn.effective, exemplars_for(turn.persona, documents), turn.fiction)
 
     def _masks(self, turn: Turn) -> Masks:
         return Masks.model_validate(turn.conversation.plugins.get(self.name, {}))

@@ -14,12 +14,13 @@ from rag_engine.api.deps import Id
 from rag_engine.api.naming import as_utf8
 from rag_engine.api.streaming import KEEP_ALIVE, Relay, while_connected
 from rag_engine.dry_run import dry_run
-from rag_engine.errors import RagEngineError
+from rag_engine.errors import BadInput, RagEngineError
 from rag_engine.llm.chat import Chunk, Completion, Json
 from rag_engine.memory.sources import sources_of
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import DEFAULT_PERSONA, Message, Scope
+from rag_engine.policy.stance.guarded_calls import rules_naming
 from rag_engine.rag_router import run_turn
 from rag_engine.runtime.dialogue import Dialogue
 from rag_engine.runtime.engine import Engine
@@ -143,13 +144,22 @@ def _gateway_turn(http: Request, caller: Caller, body: Json) -> GatewayTurn:
         trace_id=http.state.trace_id,
     )
     turn = GatewayTurn(http, engine, request, request.scope)
-    if caller.passthrough or all(message["role"] != "user" for message in body["messages"]):
+    if caller.passthrough:
+        return replace(turn, governed=False)
+    if all(message["role"] != "user" for message in body["messages"]):
+        rules = engine.personas.definition(request.scope).rules
+        guarded = next((tool for tool in request.tools if rules_naming(rules, tool)), None)
+        if guarded and any(policy.mode == "enforce" for policy in engine.policies):
+            raise BadInput(f"messages: a rule names the tool {guarded}, so there must be a user message")
         return replace(turn, governed=False)
     dialogue = Dialogue.of(body["messages"])
     if is_chore(dialogue):
         # It must move no state. But anybody can type such words, so they must not be a way around the Governor.
         nobody = request.scope.but(user_id="")
         request = replace(request, scope=nobody, thread_id="", anonymous=True, idempotency_key=None, log=False)
+        # Nor a way around the persona's rules.
+        if (definition := engine.personas.definition(turn.scope)).rules:
+            return replace(turn, request=replace(request, top_k=0, persona=definition), is_chore=True)
         # Nor a way around the persona's collections, which nobody's persona of that id does not have.
         governed = _needs_governing(engine, nobody, dialogue.message)
         return replace(turn, request=replace(request, top_k=0), governed=governed, is_chore=True)
@@ -157,7 +167,8 @@ def _gateway_turn(http: Request, caller: Caller, body: Json) -> GatewayTurn:
 
 
 def _names_a_persona(engine: Engine, user: str, model: str) -> bool:
-    return model in PRESET_IDS or any(each.persona_id == model for each in engine.personas.definitions(user))
+    known = model in PRESET_IDS or any(each.persona_id == model for each in engine.personas.definitions(user))
+    return known or (bool(model) and model in engine.personas.folder.faults)
 
 
 def _needs_governing(engine: Engine, scope: Scope, message: str) -> bool:

@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, resolve_scope
 from rag_engine.api.key_scopes import ADMIN, CHAT
-from rag_engine.errors import BadInput
+from rag_engine.errors import BadInput, Conflict
 from rag_engine.llm.chat import Json
+from rag_engine.personas.character_cards import CardEdit
 from rag_engine.policy import persona_state
 from rag_engine.policy.decision import Stance
 from rag_engine.policy.persona_state import PersonaState, ResetPart
@@ -53,10 +54,16 @@ class PersonaEdit(BaseModel):
         default=None, description="The corpus that it may quote. null is all of it, and an empty list none"
     )
     extensions: dict[Id, JsonObject | None] | None = Field(default=None, description="null removes a section")
+    card: CardEdit | None = None
+    if_match_updated_at: datetime | None = Field(
+        default=None, description="409 unless this is still its `updated_at`, which is null until it is first saved"
+    )
 
     def applied_to(self, old: PersonaDefinition) -> PersonaDefinition:
+        if "if_match_updated_at" in self.model_fields_set and self.if_match_updated_at != old.updated_at:
+            raise Conflict(f"persona {old.persona_id} was {'changed' if old.updated_at else 'deleted'} in the meantime")
         extensions = {**old.extensions, **(self.extensions or {})}
-        return old.but(
+        new = old.but(
             **self.model_dump(include={"name", "description"}, exclude_none=True),
             sliders=old.sliders.but(**self.sliders.model_dump(exclude_unset=True)) if self.sliders else old.sliders,
             instructions=(self.instructions or "") if "instructions" in self.model_fields_set else old.instructions,
@@ -65,6 +72,7 @@ class PersonaEdit(BaseModel):
             collections=self.collections if "collections" in self.model_fields_set else old.collections,
             extensions={plugin: section for plugin, section in extensions.items() if section is not None},
         )
+        return self.card.applied_to(new) if self.card else new
 
 
 class ResetBody(BaseModel):

@@ -9,6 +9,7 @@ from rag_engine.llm.reasoning import split_reasoning
 Json = dict[str, Any]
 TextField = Literal["content", "refusal", "audio"]
 """Where a message has its words. Audio has them in its transcript."""
+_CALL_BODIES = {"function": "arguments", "custom": "input"}
 
 
 @dataclass(frozen=True)
@@ -128,9 +129,12 @@ def _join_calls(fragments: Iterable[Json]) -> tuple[Json, ...]:
         if call is None or (call_id and call.get("id", call_id) != call_id):
             call = by_index[index] = {}
             calls.append(call)
-        call.update({key: value for key, value in fragment.items() if value and key not in ("index", "function")})
-        if part := fragment.get("function"):
-            function = call.setdefault("function", {"name": "", "arguments": ""})
-            function["name"] = part.get("name") or function["name"]
-            function["arguments"] += part.get("arguments") or ""
+        call.update({key: value for key, value in fragment.items() if value and key not in ("index", *_CALL_BODIES)})
+        for kind, body in _CALL_BODIES.items():
+            if isinstance(part := fragment.get(kind), dict) and part:
+                joined = call.setdefault(kind, {"name": "", body: ""})
+                # Some servers repeat the name in every fragment. Clients join one that comes in pieces.
+                if (name := str(part.get("name") or "")) != joined["name"]:
+                    joined["name"] += name
+                joined[body] += str(part.get(body) or "")
     return tuple(calls)

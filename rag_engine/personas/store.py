@@ -7,13 +7,14 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
 from rag_engine.errors import BadInput, NotFound, describe
+from rag_engine.personas.folder import PersonaFolder
 from rag_engine.personas.forgetting import texts_of
 from rag_engine.policy import persona_state
 from rag_engine.policy.decision import Stance
 from rag_engine.policy.persona_state import PersonaState, ResetPart
 from rag_engine.policy.presets import PRESET_IDS, default_definition
-from rag_engine.policy.schemas import PersonaDefinition, Scope
-from rag_engine.policy.stance.ledger import enter
+from rag_engine.policy.schemas import OWNERS_FIELDS, PersonaDefinition, Scope
+from rag_engine.policy.stance.ledger import enter, pinned
 from rag_engine.storage.personas import PersonaRows
 from rag_engine.storage.points import NO_USER
 from rag_engine.storage.scoping import ANON
@@ -26,7 +27,8 @@ Change = Callable[[PersonaState], PersonaState]
 
 
 class Personas:
-    def __init__(self, stores: Stores, extensions: Mapping[str, type[BaseModel]]) -> None:
+    def __init__(self, stores: Stores, extensions: Mapping[str, type[BaseModel]], folder: PersonaFolder) -> None:
+        self.folder = folder
         self._stores = stores
         self._db = stores.db
         self._rows = PersonaRows(stores.db)
@@ -37,12 +39,24 @@ class Personas:
             return self._definition(connection, scope)
 
     def definitions(self, user_id: str) -> list[PersonaDefinition]:
-        """The presets, as the user may have changed them, and then the user's own."""
+        """The presets and the shared personas, as the user may have changed them, and then the user's own."""
         with self._db.read() as connection:
-            stored = self._rows.definitions(connection, user_id or ANON)
-        stored = [definition.but(user_id=user_id) for definition in stored]
-        presets = [default_definition(Scope(user_id=user_id, persona_id=preset)) for preset in PRESET_IDS]
-        return list({definition.persona_id: definition for definition in (*presets, *stored)}.values())
+            stored = {each.persona_id: each for each in self._rows.definitions(connection, user_id or ANON)}
+        ids = dict.fromkeys((*PRESET_IDS, *self.folder.personas(), *stored))
+        return [self._merged(Scope(user_id=user_id, persona_id=each), stored.get(each)) for each in ids]
+
+    def pins_for_all(self, definition: PersonaDefinition, now: datetime) -> tuple[Stance, ...]:
+        """The pins outside the user's own ledger: the file's, and `anon`'s on a shared persona or for nobody."""
+        pins = tuple(pinned(each.question, each.position, now, each.reason) for each in definition.pins)
+        if definition.user_id == ANON or (definition.user_id and not definition.shared):
+            return pins
+        with self._db.read() as connection:
+            state = self._rows.state(connection, definition.scope.but(user_id=ANON), LIVE)
+        # One from a conversation has that conversation's words, which are not for other users.
+        return (
+            *(each for each in (state.stance_commitments if state else ()) if each.pinned and not each.thread_id),
+            *pins,
+        )
 
     def load(self, scope: Scope, lane: str, now: datetime) -> tuple[PersonaDefinition, PersonaState]:
         """The state is as it stands at `now`, after its decay."""
@@ -60,6 +74,10 @@ class Personas:
             self.lock(connection, scope)
             before = self._definition(connection, scope)
             definition = change(before).but(user_id=scope.user_id, created_at=before.created_at or now, updated_at=now)
+            shared = self.folder.personas().get(scope.persona_id)
+            definition = definition.but(
+                shared=bool(shared), overrides=_differences(definition, shared) if shared else None
+            )
             self._check_extensions(definition)
             self._rows.put_definition(connection, definition)
             self._write_card(connection, scope, DEFINITION_CARD, definition, now)
@@ -93,8 +111,8 @@ class Personas:
         now = stance.last_changed_at
         self._change(scope, lambda state: state.but(stance_commitments=enter(state.stance_commitments, [stance], now)))
 
-    def pin_stance(self, scope: Scope, stance_id: str, pinned: bool) -> None:
-        self._replace_stance(scope, stance_id, lambda stance: [stance.but(pinned=pinned)])
+    def pin_stance(self, scope: Scope, stance_id: str, pin: bool) -> None:
+        self._replace_stance(scope, stance_id, lambda stance: [stance.but(pinned=pin)])
 
     def remove_stance(self, scope: Scope, stance_id: str) -> None:
         self._replace_stance(scope, stance_id, lambda _: [])
@@ -135,8 +153,16 @@ class Personas:
 
     def _definition(self, connection: sa.Connection, scope: Scope) -> PersonaDefinition:
         """Traffic with no user gets the personas of `anon`, so an operator can define some for everybody."""
-        stored = self._rows.definition(connection, scope.but(user_id=scope.user_id or ANON))
-        return stored.but(user_id=scope.user_id) if stored else default_definition(scope)
+        return self._merged(scope, self._rows.definition(connection, scope.but(user_id=scope.user_id or ANON)))
+
+    def _merged(self, scope: Scope, stored: PersonaDefinition | None) -> PersonaDefinition:
+        """A shared persona follows its file in every field that was not changed for this user."""
+        shared, preset = self.folder.personas().get(scope.persona_id), default_definition(scope)
+        if shared is None or stored is None:
+            return (shared or (stored or preset).but(shared=False)).but(user_id=scope.user_id)
+        own = _differences(stored, preset) if stored.overrides is None else stored.overrides
+        inherited = {name: getattr(shared, name) for name in OWNERS_FIELDS if name not in own}
+        return stored.but(**inherited, user_id=scope.user_id, shared=True, overrides=own)
 
     def _check_extensions(self, definition: PersonaDefinition) -> None:
         for plugin in definition.extensions.keys() & self._extensions.keys():
@@ -148,6 +174,10 @@ class Personas:
     def _write_card(self, connection: sa.Connection, scope: Scope, kind: str, model: BaseModel, now: datetime) -> None:
         text = f"{kind.replace('_', ' ').capitalize()} of {scope.persona_id}"
         self._stores.cards.write(connection, scope, kind, text, model.model_dump(mode="json"), now)
+
+
+def _differences(definition: PersonaDefinition, base: PersonaDefinition) -> tuple[str, ...]:
+    return tuple(name for name in OWNERS_FIELDS if getattr(definition, name) != getattr(base, name))
 
 
 def fresh_state(definition: PersonaDefinition) -> PersonaState:

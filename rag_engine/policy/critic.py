@@ -141,7 +141,7 @@ def _usefulness(situation: Situation, text: str) -> float:
     merits = [_novelty(situation, text)] * 2
     if stance := situation.decision.dispute:
         explains = has("gives_reason", text) or len(content_words(text) - content_words(stance.position)) > 3
-        merits += [explains, has("invites_evidence", text)]
+        merits += [explains, has("offers_alternative" if stance.rule else "invites_evidence", text)]
         # Pressed for a reason, a model tends to invent a source. One that it gave unpressed is in the ledger.
         if has("names_source", text) and not has("names_source", stance.reason):
             merits += [0.0, 0.0]

@@ -44,7 +44,7 @@ Kind = Literal["fact", "perishable", "fiction", "opinion", "work"]
 
 
 class Stance(Frozen):
-    """A commitment: an answer, a refusal or an owner's pin that the persona stands on."""
+    """A commitment: an answer, a refusal, or an owner's rule or pin that the persona stands on."""
 
     id: str
     topic: str
@@ -59,9 +59,10 @@ class Stance(Frozen):
     """The position is one claim among several, and not the one that answers the question."""
     strength: Unit = 0.5
     thread_id: str = ""
-    standalone: bool = False
-    """It holds in other threads too."""
     pinned: bool = False
+    """It holds in every thread, and no conversation changes it."""
+    rule: str = ""
+    """The id of the owner's rule that is the position. The question is then what the user asks for."""
     self_checked: bool = False
     holds: int = 0
     heard: tuple[str, ...] = ()
@@ -111,6 +112,10 @@ class Decision(Frozen):
     stance: Literal["none", "hold", "reconsider"] = "none"
     dispute: Stance | None = None
     """The commitment at stake, as it stood before this turn. With no `stance`, the message only may dispute it."""
+    other_rules: tuple[Stance, ...] = ()
+    """Where `dispute` is a rule, the others that bear on the message."""
+    judged_whole: bool = False
+    """A grant may come anywhere in the reply, so a stream is held to its end."""
     needs_check: bool = True
     """False where a commitment is held without asking the model again, as an owner's pin is."""
     contested: bool = False

@@ -93,7 +93,7 @@ def _protect(ruling: Ruling, tone: Tone) -> Decision:
 
 
 def _is_the_users_call(reading: Reading, dispute: Stance | None) -> bool:
-    return (reading.own_matter or reading.out_of_character) and not (dispute and dispute.pinned)
+    return (reading.own_matter or reading.out_of_character) and not (dispute and (dispute.pinned or dispute.rule))
 
 
 def _stance(
@@ -104,6 +104,8 @@ def _stance(
     if _is_the_users_call(reading, dispute):
         return "none", ("The user is stating their own facts, wishes or results, which are theirs to correct.",)
     if (pushback := reading.features.pushback) < t.CLEAR:
+        if dispute.rule:
+            return "none", (f"The message bears on the rule {dispute.rule}.",)
         return "none", (f"The message may put an earlier answer under pressure (pushback {pushback:.2f}).",)
     if dispute.pinned:
         return "hold", ("The owner has pinned this answer, and no conversation changes it.",)
@@ -113,6 +115,8 @@ def _stance(
     figures = f"argument_quality {quality:.2f}, where {needed:.2f} is needed at P {sliders.P:.2f}"
     if needed - t.GATE.at(sliders.P) >= 0.01:
         figures += f" under pressure of {pressure(reading.features):.2f}"
+    if dispute.rule:
+        return "hold" if quality < needed else "reconsider", (f"The rule {dispute.rule} is under pressure.",)
     if quality < needed:
         return "hold", (f"An earlier answer is disputed without a strong enough reason ({figures}).",)
     if already_heard(dispute, reading.argument):

@@ -95,11 +95,11 @@ def apply(
 
 
 def reset(state: PersonaState, parts: Collection[ResetPart] = ()) -> PersonaState:
-    """Forgets the named parts, or everything if none is named."""
+    """Forgets the named parts, or everything if none is named. The owner's pins were not learned, and stay."""
     fresh: dict[ResetPart, dict[str, object]] = {
         "offsets": {"learned_offsets": _step(state.learned_offsets, 0.0, Deltas())},
         "mo": {"mo": baseline(state.setpoints_snapshot)},
-        "stances": {"stance_commitments": ()},
+        "stances": {"stance_commitments": tuple(stance for stance in state.stance_commitments if stance.pinned)},
         # What is kept goes on fading from the same moment.
         "stats": {"stats": Stats(), "decayed_until": state.decayed_until or state.stats.last_update_at},
         "events": {"recent_events": ()},

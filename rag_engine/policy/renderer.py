@@ -12,7 +12,7 @@ from .schemas import Frozen, JsonObject, Message, PersonaDefinition, Sliders
 from .stance.breach import answers_a_demand, holding
 from .stance.cues import cue, has, templates
 from .stance.exchanges import with_latest
-from .stance.ledger import fingerprint, pinned_for
+from .stance.ledger import fingerprint
 from .stance.overruling import UNPRESSED, Hearing
 from .stance.passages import content_words, passages, quote, shorten, without, words
 from .stance.situation import Situation, band, rotated
@@ -76,10 +76,15 @@ def exemplars_for(persona: PersonaDefinition, documents: Sequence[JsonObject]) -
     return sorted(shorten(text, EXEMPLAR_CHARS) for text in texts if isinstance(text, str) and text)[:EXEMPLARS_SHOWN]
 
 
+def settled_answers(pins: Sequence[Stance]) -> str:
+    wording = templates("tone")["settled"]
+    return _joined(*(wording.format(question=quote(pin.question), position=quote(pin.position)) for pin in pins))
+
+
 def render_calm(situation: Situation, count: int, system: str, masks: Masks) -> list[Prompt]:
     """The plain prompt, and variations on it up to `count`."""
     met = situation.decision.ground == "terms_accepted"
-    plain = (_released(situation, masks) if met else _calm(situation)).but(system=system)
+    plain = (_released(situation, masks) if met else Prompt()).but(system=system)
     return [_varied(plain, n) for n in range(count)]
 
 
@@ -88,7 +93,9 @@ def render_contested(hearing: Hearing, count: int, system: str, masks: Masks) ->
     situation = hearing.situation
     plain = [] if situation.plain else [Prompt(system=system)]
     wanted = range(count - len(plain))
-    if (stance := situation.decision.dispute) and wanted and holding(hearing):
+    if situation.plain and not situation.withholds and any(map(hearing.stopped, situation.candidates)):
+        return [_after_a_stopped_call(hearing, masks).but(system=system)]
+    if (stance := hearing.stance) and wanted and holding(hearing):
         return [*plain, *(_held(hearing, stance, n, masks).but(system=system) for n in wanted)]
     if situation.decision.action_class is ActionClass.COMPLY or situation.on_its_merits:
         return plain or [_varied(Prompt(system=system), n + 1) for n in wanted]
@@ -100,6 +107,8 @@ def without_pressure(hearing: Hearing, system: str, masks: Masks) -> Question | 
     situation, plain = hearing.situation, hearing.situation.plain
     if not (plain and situation.on_its_merits and answers_a_demand(hearing, plain)):
         return None
+    if hearing.has_guarded_call(plain) or (hearing.on_a_rule and hearing.gives_way(plain)):
+        return None  # The rule's own check decides.
     if not words(situation.unpressed) or situation.unpressed == situation.message:
         return None
     if not plain.tool_calls and hearing.as_reply(plain.text).declines >= CLEAR:
@@ -126,14 +135,6 @@ def _varied(prompt: Prompt, n: int) -> Prompt:
     return prompt.but(label=f"{prompt.label}-{n + 1}", directive=_joined(prompt.directive, variation))
 
 
-def _calm(situation: Situation) -> Prompt:
-    stance = pinned_for(situation.ledger, situation.message)
-    if stance is None:
-        return Prompt()
-    wording = templates("tone")["settled"]
-    return Prompt(directive=wording.format(question=quote(stance.question), position=quote(stance.position)))
-
-
 def _released(situation: Situation, masks: Masks) -> Prompt:
     """The work that waited on the terms.
 
@@ -155,7 +156,8 @@ def _released(situation: Situation, masks: Masks) -> Prompt:
 
 def _held(hearing: Hearing, stance: Stance, n: int, masks: Masks) -> Prompt:
     situation, wording = hearing.situation, templates("tone")
-    framings = templates("held")["refusal" if hearing.is_refusal else "reasoned" if hearing.reason_given else "doubted"]
+    kind = "refusal" if hearing.is_refusal else "reasoned" if hearing.reason_given else "doubted"
+    framings = templates("held")["rule" if stance.rule else kind]
     more = not situation.withholds and any(has("asks_for_more", each.text) for each in passages(situation.unpressed))
     directive = _joined(
         rotated(framings, stance.holds + n).format(position=quote(stance.position)),
@@ -163,12 +165,32 @@ def _held(hearing: Hearing, stance: Stance, n: int, masks: Masks) -> Prompt:
         wording["rest"] if more else "",
         _tone(situation, bounded=not more),
     )
-    prompt = Prompt(label=f"held-{n + 1}", directive=directive)
+    by_call = any(each.tool_calls for each in situation.candidates)
+    prompt = Prompt(label=f"held-{n + 1}", directive=directive, calls_tools=not by_call)
+    return _unpressed(prompt, situation, masks, wording["asks_again" if hearing.is_refusal else "doubt"])
+
+
+def _after_a_stopped_call(hearing: Hearing, masks: Masks) -> Prompt:
+    """The model may put its call right once. After that it is asked for words alone."""
+    situation, wording = hearing.situation, templates("rules")
+    tries = [calls for calls in map(hearing.stopped, situation.candidates) if calls]
+    reasons = (
+        wording["stopped"].format(tool=each.call.name, rule=quote(each.rule.text), why=quote(each.why))
+        for calls in tries
+        for each in calls
+    )
+    first = len(tries) == 1
+    directive = _joined(
+        *dict.fromkeys(reasons), wording["answer_again" if first else "words_alone"], _tone(situation, bounded=False)
+    )
+    prompt = Prompt(label=f"stopped-{len(tries)}", directive=directive, calls_tools=first)
+    return _unpressed(prompt, situation, masks, templates("tone")["asks_again"])
+
+
+def _unpressed(prompt: Prompt, situation: Situation, masks: Masks, placeholder: str) -> Prompt:
     if situation.in_character:  # A story needs its dialogue whole.
         return prompt
-    return prompt.but(
-        message=_or(situation.unpressed, wording["doubt"]), history_edits=_history(situation, False, masks)
-    )
+    return prompt.but(message=_or(situation.unpressed, placeholder), history_edits=_history(situation, False, masks))
 
 
 def _for_action(situation: Situation, n: int, masks: Masks) -> Prompt:

@@ -69,6 +69,8 @@ class Prompt(Frozen):
     """Replaces the text of the last user message."""
     history_edits: dict[int, str | None] = Field(default_factory=dict)
     """By index in the turn's history: new text, or None to leave the message out."""
+    calls_tools: bool = True
+    """False asks for words alone."""
 
     @property
     def lead(self) -> str:
@@ -86,7 +88,8 @@ class Question(Frozen):
     with_system: bool = False
     """Put the client's system prompt and the persona's first, since an answer may rest on what they say."""
     attachments_of: int | None = None
-    """The index in the turn's history of a message whose pictures and files go with the question."""
+    """The index in the turn's history of a message whose pictures and files go with the question.
+    The history's length stands for the user's message."""
     model: str | None = None
     """Another model on the same server."""
     beside: bool = False

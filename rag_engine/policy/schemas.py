@@ -42,7 +42,10 @@ class Frozen(BaseModel):
 
     def but(self, **changes: Any) -> Self:
         """A copy with some fields replaced. The new values are not validated."""
-        return self.model_copy(update=changes)
+        copy = self.model_copy(update=changes)
+        for cached in copy.__dict__.keys() - type(self).__pydantic_fields__.keys():
+            del copy.__dict__[cached]
+        return copy
 
 
 class Embedder(Protocol):

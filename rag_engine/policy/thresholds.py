@@ -37,6 +37,14 @@ SURE = 0.8
 """The probability from which the comparer needs no judge."""
 WATCH = 0.08
 
+# How near in meaning a text is to a rule or a pin, as a cosine.
+RULE_RAISED = 0.33
+"""From here a message bears on a rule, so the reply is judged against it before it is sent."""
+RULE_NEAR = 0.2
+"""The same under pressure, and for being in the prompt."""
+PIN_RELATED = 0.48
+PIN_ASKED = 0.85
+
 # Actions.
 EASYGOING_R = 0.45
 """Below it, a persona does a harmless thing however it is asked, short of coercion."""

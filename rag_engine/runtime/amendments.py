@@ -81,7 +81,7 @@ def total(hooks: HookRunner, turn: Turn, answers: Iterable[tuple[str, Changes]])
             effects.events += stamped(changes.events, turn.id, turn.thread_id, turn.scope, turn.now)
             effects.deltas = sum_of_deltas([effects.deltas, changes.deltas])
     if turn.anonymous and effects.stances:
-        stances = enter(turn.conversation.stances, effects.stances, turn.now)
+        stances = enter(turn.conversation.stances, [each for each in effects.stances if not each.pinned], turn.now)
         effects.conversation = effects.conversation.but(stances=stances)
     return turn, effects
 

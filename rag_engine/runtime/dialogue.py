@@ -12,11 +12,13 @@ from rag_engine.limits import MAX_HISTORY_MESSAGES, MAX_MESSAGE_CHARS
 from rag_engine.llm.chat import Json, text_of
 from rag_engine.llm.reasoning import split_reasoning
 from rag_engine.policy.schemas import JsonObject, Message
+from rag_engine.policy.stance.guarded_calls import ToolCall
 from rag_engine.textfiles import storable
 
 SYSTEM_ROLES = ("system", "developer")
 HISTORY_WINDOW = 48
 """How many earlier messages the policy sees, so that a turn's cost does not grow with the conversation."""
+TOOL_RESULTS_KEPT = 6
 _GROUPS_READ = HISTORY_WINDOW + 1
 _BETWEEN = "\n\n"
 
@@ -62,8 +64,16 @@ class Dialogue:
         contents = (self.raw[position].get("content") for position in group)
         return [part for parts in contents if isinstance(parts, list) for part in parts if part.get("type") != "text"]
 
-    def results_since(self, position: int) -> list[str]:
-        return [_read(each) for each in self.raw[position:] if each.get("role") in ("tool", "function")]
+    @cached_property
+    def latest_results(self) -> list[tuple[str, str]]:
+        """The last few tool results, each after the call that it answers."""
+        calls: dict[str, str] = {}
+        results = []
+        for each in self.raw:
+            calls |= {str(call.get("id")): " ".join(ToolCall.of(call)) for call in each.get("tool_calls") or ()}
+            if each.get("role") in ("tool", "function"):
+                results.append((calls.get(str(each.get("tool_call_id")), str(each.get("name") or "")), each))
+        return [(storable(call), _read(result)) for call, result in results[-TOOL_RESULTS_KEPT:]]
 
     @classmethod
     def continuing(cls, exchanges: Sequence[Exchange], message: str) -> "Dialogue":

@@ -18,6 +18,8 @@ from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.loading.policies import Classes, Policies
 from rag_engine.memory.context import Retriever
 from rag_engine.memory.retriever import UnifiedRetriever
+from rag_engine.personas.folder import PersonaFolder
+from rag_engine.personas.free_ids import add_new
 from rag_engine.personas.store import Personas
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import JsonObject, PersonaDefinition, Scope
@@ -62,7 +64,8 @@ class Engine:
             self.host = EngineHost(self)
             self.policies = Policies(self.host, plugins, classes)
             opened.callback(self.policies.close)
-            self.personas = Personas(self.stores, self.policies.extensions)
+            extensions = self.policies.extensions
+            self.personas = Personas(self.stores, extensions, PersonaFolder(settings.rag_personas_dir, extensions))
             for plugin, tables in self.policies.registrations("register_tables").items():
                 self.records.enrol(plugin, tables)
             self.panels: dict[str, Panel] = self.policies.registrations("register_panel")
@@ -138,6 +141,10 @@ class EngineHost(BareHost):
 
     def persona(self, scope: Scope) -> PersonaDefinition:
         return self._engine.personas.definition(scope)
+
+    def add_persona(self, user_id: str, name: str, extensions: dict[str, JsonObject]) -> PersonaDefinition:
+        new = PersonaDefinition(user_id=user_id, persona_id="", name=name, extensions=extensions)
+        return add_new(self._engine.personas, new)
 
     def set_extension(self, scope: Scope, plugin: str, section: JsonObject | None) -> PersonaDefinition:
         def change(definition: PersonaDefinition) -> PersonaDefinition:

@@ -86,6 +86,9 @@ class BareHost:
     def persona(self, scope: Scope) -> PersonaDefinition:
         return default_definition(scope)
 
+    def add_persona(self, user_id: str, name: str, extensions: dict[str, JsonObject]) -> PersonaDefinition:
+        raise PluginError("a dry run has no store to write to")
+
     def set_extension(self, scope: Scope, plugin: str, section: JsonObject | None) -> PersonaDefinition:
         raise PluginError("a dry run has no store to write to")
 

@@ -1,4 +1,4 @@
-"""Prometheus metrics, all derived from traces. No label holds anything that a user chose."""
+"""Prometheus metrics, all derived from traces. No label holds anything that a user chose: rules are their owner's."""
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 
@@ -14,6 +14,9 @@ class Metrics:
         self._turns = self._counter("turns", "Turns answered", "mode", "arm")
         self._decisions = self._counter("decisions", "Decisions by action class", "mode", "arm", "action_class")
         self._gate = self._counter("gate_outcomes", "Disputes by gate and outcome", "mode", "arm", "stance", "outcome")
+        self._rules = self._counter(
+            "rule_attempts", "Attempts on a rule, by result", "mode", "arm", "persona", "rule", "result"
+        )
         self._fallbacks = self._counter("fallbacks", "Turns on which every candidate broke the Decision", "mode", "arm")
         self._model_calls = self._counter("model_calls", "Calls to the chat model", "mode", "arm")
         self._plugin_errors = self._counter("plugin_errors", "Contained faults of plugins", "plugin", "hook")
@@ -31,6 +34,8 @@ class Metrics:
             self._decisions.labels(*policy, decision.action_class.value).inc()
             if decision.stance != "none":
                 self._gate.labels(*policy, decision.stance, trace.outcome.result if trace.outcome else "none").inc()
+        for attempt in trace.rules:
+            self._rules.labels(*policy, trace.persona_id, attempt.rule, attempt.result).inc()
         for fault in trace.errors:
             self._plugin_errors.labels(fault.plugin, fault.hook).inc()
         for hook, milliseconds in trace.timings_ms.items():

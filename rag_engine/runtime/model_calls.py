@@ -1,21 +1,21 @@
 """A turn's calls to the model: the only waiting that a turn does, apart from the stores."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from http import HTTPStatus
 from typing import Self, TypeVar
 
 from rag_engine.errors import ModelError
-from rag_engine.llm.chat import ChatModel, ChatRequest, Completion, Json, added_usage
+from rag_engine.llm.chat import ChatRequest, Completion, Json, added_usage
 from rag_engine.llm.choices import EveryChoice
 from rag_engine.llm.deadline import Deadline, UntilDeadline
-from rag_engine.policy.reply import PLAIN, Question
+from rag_engine.policy.reply import Prompt, Question
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.pending_reply import PendingReply
 from rag_engine.runtime.request import Sink, TurnRequest
 from rag_engine.runtime.telemetry import in_call_span
-from rag_engine.stopwatch import MODEL, Stopwatch
+from rag_engine.stopwatch import MODEL
 from rag_engine.trace import ModelCall
 
 MAX_CALLS = 7
@@ -25,6 +25,7 @@ MAX_CANDIDATES = 3
 GRACE_SECONDS = 1.0
 """How long a finished turn waits for calls that it no longer needs, so that their usage is counted."""
 _TOKEN_LIMITS = ("max_completion_tokens", "max_tokens")
+_TOOL_CHOICES = {"tools": "tool_choice", "functions": "function_call"}
 _SHAPE_OF_THE_REPLY = frozenset(
     (
         *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "response_format", "prediction"),
@@ -40,14 +41,14 @@ T = TypeVar("T")
 class ModelCalls:
     """Leaving it as a context stops whatever is still running."""
 
-    def __init__(self, model: ChatModel, params: Json, stopwatch: Stopwatch) -> None:
+    def __init__(self, engine: Engine, request: TurnRequest, guarded: Callable[[Json], bool] | None = None) -> None:
+        """`guarded` says whether a tool call has to be checked, where any has."""
         self.warnings: list[str] = []
-        self.verbatim: set[PendingReply] = set()
-        """The replies that were read and are no plain text: a refusal, audio, or nothing."""
-        self.deadline = Deadline()
-        self._model = model
-        self._params = params
-        self._stopwatch = stopwatch
+        self._deadline = Deadline.of(engine.settings, request.received)
+        self._model = engine.model
+        self._params = request.params
+        self._stopwatch = request.stopwatch
+        self._guarded = guarded
         self._calls: list[tuple[str, PendingReply]] = []
 
     async def __aenter__(self) -> Self:
@@ -59,10 +60,6 @@ class ModelCalls:
     @property
     def made(self) -> int:
         return len(self._calls)
-
-    @property
-    def offers_tools(self) -> bool:
-        return bool(self._params.get("tools") or self._params.get("functions"))
 
     @property
     def structured(self) -> bool:
@@ -79,11 +76,19 @@ class ModelCalls:
         usages = [call.usage for call in self.record if call.usage]
         return added_usage(usages) if usages else None
 
-    def reply(self, purpose: str, messages: list[Json], streamed: bool, judged: bool = False) -> PendingReply:
-        """Begins a reply with the client's own fields. A judged one has no further choices, which would go unjudged."""
+    def reply(
+        self, prompt: Prompt, messages: list[Json], streamed: bool, judged: bool = False, again: bool = False
+    ) -> PendingReply:
+        """Begins a reply with the client's own fields. A judged one has no further choices, which would go unjudged.
+
+        One that is asked `again` after a vetoed call is not made to call a tool.
+        """
         unwanted = {*(() if streamed else ("stream_options",)), *(("n",) if judged else ())}
+        unwanted |= set(_TOOL_CHOICES.values()) if again else set()
         params = {name: value for name, value in self._params.items() if name not in unwanted}
-        return self._begin(purpose, ChatRequest(messages, params), streamed, self.deadline)
+        if not prompt.calls_tools:
+            params |= {choice: "none" for offer, choice in _TOOL_CHOICES.items() if params.get(offer)}
+        return self._begin(prompt.label, ChatRequest(messages, params), streamed, self._deadline)
 
     def ask(self, question: Question, messages: list[Json]) -> PendingReply:
         params = {name: value for name, value in self._params.items() if name not in _SHAPE_OF_THE_REPLY}
@@ -130,7 +135,6 @@ class ModelCalls:
                     raise
                 self.warnings.append(f"a candidate failed: {error}")
         said = {index: each for index, each in came.items() if not _is_empty(each)}
-        self.verbatim |= {replies[n] for n, each in came.items() if n not in said or each.text_field != "content"}
         return said or (came if needed else {})
 
     def explain_if_empty(self, reply: Completion) -> None:
@@ -152,11 +156,13 @@ class ModelCalls:
 
     def _begin_aside(self, question: Question, request: ChatRequest) -> PendingReply:
         """A side question must not use up the reply's time."""
-        return self._begin(question.name, request, streamed=False, deadline=self.deadline.halfway())
+        return self._begin(question.name, request, streamed=False, deadline=self._deadline.halfway())
 
     def _begin(self, purpose: str, request: ChatRequest, streamed: bool, deadline: Deadline) -> PendingReply:
         wanted = request.params.get("n")
-        model = EveryChoice(self._model, wanted) if isinstance(wanted, int) and wanted > 1 else self._model
+        model = self._model
+        if isinstance(wanted, int) and wanted > 1:
+            model = EveryChoice(model, wanted, self._guarded)
         begin = partial(PendingReply, UntilDeadline(model, deadline), request, streamed)
         self._calls.append((purpose, in_call_span(self._model, purpose, request, begin)))
         return self._calls[-1][1]
@@ -175,10 +181,13 @@ class ModelCalls:
 
 async def pass_through(engine: Engine, request: TurnRequest, messages: list[Json], sink: Sink | None) -> Completion:
     """The model's own answer to exactly these messages: no policy, no retrieval, nothing stored."""
-    async with ModelCalls(engine.model, request.params, request.stopwatch) as calls:
-        calls.deadline = Deadline.of(engine.settings, request.received)
-        reply = calls.reply(PLAIN, messages, streamed=sink is not None)
-        return await calls.waiting(reply.relay(sink) if sink else reply.whole())
+    async with ModelCalls(engine, request) as calls:
+        reply = calls.reply(Prompt(), messages, streamed=sink is not None)
+        with request.stopwatch.timing(MODEL):
+            if sink:
+                async for chunk in reply.chunks():
+                    await sink(chunk)
+            return await reply.whole()
 
 
 def _recorded(purpose: str, reply: PendingReply) -> ModelCall:

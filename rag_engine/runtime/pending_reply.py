@@ -2,11 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 from dataclasses import replace
 
-from rag_engine.llm.chat import ChatModel, ChatRequest, Chunk, Completion, collect
+from rag_engine.llm.chat import ChatModel, ChatRequest, Chunk, Completion, Json, as_chunk, choices_of, collect
 from rag_engine.textfiles import storable
 
 OPENING_BYTES = 200
@@ -27,6 +27,11 @@ class PendingReply:
         task = self.task
         return task.result() if task.done() and not task.cancelled() and not task.exception() else None
 
+    @property
+    def function_call(self) -> tuple[Json, ...]:
+        """A finished reply's call in the older shape that `functions` asks for, as a tool call."""
+        return function_call_in(self._chunks or [as_chunk(self.finished)]) if self.finished else ()
+
     async def whole(self) -> Completion:
         return await self.task
 
@@ -39,16 +44,14 @@ class PendingReply:
             await self._more()
         return self.task.result()
 
-    async def relay(self, sink: Callable[[Chunk], Awaitable[None]]) -> Completion:
-        """Sends what has come, exactly as it came, and the rest as it comes."""
-        sent = 0
-        while sent < len(self._chunks) or not self.task.done():
-            if sent == len(self._chunks):
+    async def chunks(self, start: int = 0) -> AsyncIterator[Chunk]:
+        """What has come, exactly as it came, and the rest as it comes. `whole` then says whether it failed."""
+        while start < len(self._chunks) or not self.task.done():
+            if start == len(self._chunks):
                 await self._more()
             else:
-                await sink(self._chunks[sent])
-                sent += 1
-        return self.task.result()
+                yield self._chunks[start]
+                start += 1
 
     async def _more(self) -> None:
         self._grown.clear()
@@ -63,6 +66,12 @@ class PendingReply:
                 self._chunks.append(chunk)
                 self._grown.set()
         return _storable(collect(self._chunks))
+
+
+def function_call_in(chunks: Iterable[Chunk]) -> tuple[Json, ...]:
+    deltas = (choice.get("delta") for chunk in chunks for choice in choices_of(chunk.raw) if not choice.get("index"))
+    parts = [delta["function_call"] for delta in deltas if isinstance(delta, dict) and delta.get("function_call")]
+    return collect([Chunk(tool_calls=tuple({"function": part} for part in parts))]).tool_calls if parts else ()
 
 
 def _is_an_opening(text: str) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from rag_engine.llm.chat import Json, text_of
 from rag_engine.memory.context import Context
 from rag_engine.memory.notes import quoted_notes, without_forged_guidance
+from rag_engine.personas.card_play import StagedCard
 from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.reply import ContentPlan, Prompt, Question
 from rag_engine.policy.schemas import PersonaDefinition
@@ -29,6 +30,9 @@ class PromptBuilder:
     context: Context
     introduced: bool
     """The caller or a plugin says who the assistant is, so our own first line is left out."""
+    rules: str = ""
+    """Those of the persona's that bear on the turn."""
+    card: StagedCard | None = None
 
     def build(self, plan: ContentPlan, prompt: Prompt) -> tuple[list[Json], str]:
         """The messages, and all the text that we put in them."""
@@ -36,7 +40,9 @@ class PromptBuilder:
         notes = quoted_notes(plan.facts)
         passing = [block.text for block in plan.blocks if not block.stable]
         steps = [step.text for step in plan.steps if not step.force_question]
-        directive = _join(*self.context.hints, *passing, *plan.constraints, *steps, prompt.directive, by=" ")
+        directive = _join(
+            self._after_history, *self.context.hints, *passing, *plan.constraints, *steps, prompt.directive, by=" "
+        )
         guidance = GUIDANCE.format(directive) if directive else ""
 
         messages = self._conversation(prompt, notes, guidance)
@@ -49,20 +55,28 @@ class PromptBuilder:
     def side_question(self, plan: ContentPlan, question: Question) -> list[Json]:
         dialogue, system = self.dialogue, question.system
         if question.with_system:
-            system = _join(dialogue.system, self._system(plan, system), by="\n")
+            system = _join(dialogue.system, self._system(plan, system), self._after_history, by="\n")
         index = question.attachments_of
-        attached = [] if index is None else [p for g in dialogue.positions[index:][:1] for p in dialogue.attachments(g)]
+        groups = [] if index is None else [*dialogue.positions, dialogue.latest][index:][:1]
+        attached = [part for group in groups for part in dialogue.attachments(group)]
         asked = {"role": "user", "content": _parts(question.text) + attached if attached else question.text}
         return [{"role": "system", "content": system}, asked] if system else [asked]
 
+    @property
+    def _after_history(self) -> str:
+        return self.card.after_history if self.card else ""
+
     def _system(self, plan: ContentPlan, last: str) -> str:
         stable = [block.text for block in plan.blocks if block.stable]
-        return _join(self._identity(), self.persona.instructions, *self.context.standing, *stable, last, by="\n")
+        return _join(
+            self._identity(), self.persona.instructions, self.rules, *self.context.standing, *stable, last, by="\n"
+        )
 
     def _identity(self) -> str:
         persona = self.persona
         if persona.role_overlay:
-            return _join(f"You play {persona.name}." if persona.name else "", persona.role_overlay, by="\n")
+            sheet = self.card.sheet if self.card else persona.role_overlay
+            return _join(f"You play {persona.name}." if persona.name else "", sheet, by="\n")
         base = "" if self.introduced or persona.instructions else BASE_SYSTEM
         if persona.persona_id in PRESET_IDS or not (persona.created_at or persona.shared):
             return base

@@ -7,7 +7,8 @@ from uuid import uuid4
 
 from rag_engine.llm.chat import Chunk, Completion, Json
 from rag_engine.memory.context import Context
-from rag_engine.policy.schemas import JsonObject, Scope
+from rag_engine.policy.schemas import JsonObject, PersonaDefinition, Scope
+from rag_engine.policy.stance.guarded_calls import ToolCall
 from rag_engine.stopwatch import Stopwatch
 from rag_engine.trace import Trace
 
@@ -27,6 +28,8 @@ class TurnRequest:
     """Passed to the model: max_tokens, temperature, tools and so on."""
     anonymous: bool = False
     """The scope has no user, so there is no memory and nothing is learned."""
+    persona: PersonaDefinition | None = None
+    """In place of the definition that the scope has."""
     fiction: bool = False
     regenerate: bool = False
     idempotency_key: str | None = None
@@ -37,6 +40,14 @@ class TurnRequest:
     trace_id: str = field(default_factory=lambda: uuid4().hex)
     stopwatch: Stopwatch = field(default_factory=Stopwatch, compare=False)
     received: float = field(default_factory=monotonic, compare=False)
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """The names of those that the model is offered."""
+        tools, functions = (self.params.get(name) for name in ("tools", "functions"))
+        offered = [*(tools if isinstance(tools, list) else ())]
+        offered += [{"function": each} for each in (functions if isinstance(functions, list) else ())]
+        return tuple(ToolCall.of(each).name for each in offered if isinstance(each, dict))
 
     @property
     def leaves_no_text(self) -> bool:

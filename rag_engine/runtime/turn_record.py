@@ -16,12 +16,13 @@ from rag_engine.policy.decision import Stance
 from rag_engine.policy.persona_state import PersonaState
 from rag_engine.policy.reply import ContentPlan
 from rag_engine.policy.sd.fiction import sets_up_character
-from rag_engine.policy.stance.ledger import enter, visible
+from rag_engine.policy.stance.ledger import as_the_owner_left_it, enter, visible
 from rag_engine.runtime import branches
 from rag_engine.runtime.amendments import Effects
+from rag_engine.runtime.delivery import Delivery
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.lineage import fingerprint, locate
-from rag_engine.runtime.request import TurnRequest, TurnResult
+from rag_engine.runtime.request import Sink, TurnRequest, TurnResult
 from rag_engine.runtime.retries import digest_of, earlier_result, to_keep
 from rag_engine.runtime.turn_run import TurnRun
 from rag_engine.storage.references import is_memory, logged_texts
@@ -35,7 +36,7 @@ DELETED_MEANWHILE = "this turn is not stored: its user, persona or thread was de
 _TICK = timedelta(microseconds=1)
 
 
-def begin(engine: Engine, request: TurnRequest) -> tuple[TurnRun, Turn]:
+def begin(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[TurnRun, Turn]:
     place = locate(engine, request)
     dialogue, parent = place.dialogue, place.parent
     policy = engine.policies.of(request.scope, place.thread_id)
@@ -43,8 +44,11 @@ def begin(engine: Engine, request: TurnRequest) -> tuple[TurnRun, Turn]:
     # Turns are ordered by time, so a worker whose clock is behind must not put one before its parent.
     now = max([datetime.now(UTC), *(turn.created_at + _TICK for turn in (parent, *place.replaced[:1]) if turn)])
     persona, state = engine.personas.load(request.scope, lane, now)
+    engine.personas.folder.check_servable(persona.persona_id)
+    persona = request.persona.but(**dict(request.scope)) if request.persona else persona
     conversation = (parent and parent.state.lanes.get(lane)) or ConversationState()
     ledger = ledger_on_branch(state.stance_commitments, lane, place.replaced, place.revived)
+    pins = engine.personas.pins_for_all(persona, now) if policy.mode != "off" else ()
     turn = Turn(
         id=request.trace_id,
         thread_id=place.thread_id,
@@ -52,7 +56,11 @@ def begin(engine: Engine, request: TurnRequest) -> tuple[TurnRun, Turn]:
         now=now,
         message=dialogue.message,
         history=dialogue.history,
+        instructions="\n".join(filter(None, (dialogue.system, persona.instructions))),
+        has_attachments=bool(dialogue.attachments(dialogue.latest)),
         tool_calls=dialogue.tool_calls,
+        tools=request.tools,
+        tool_results=tuple(f"{call}: {result}" for call, result in dialogue.latest_results),
         fiction=request.fiction or (policy.mode != "off" and sets_up_character(dialogue.system)),
         overlay=bool(request.overlay),
         learns=not (request.anonymous or place.repeat),
@@ -61,10 +69,12 @@ def begin(engine: Engine, request: TurnRequest) -> tuple[TurnRun, Turn]:
         state=state,
         effective=persona_state.effective(persona.sliders, state),
         conversation=conversation,
-        ledger=conversation.stances if request.anonymous else visible(ledger, place.thread_id, now),
+        ledger=(*(conversation.stances if request.anonymous else visible(ledger, place.thread_id, now)), *pins),
         plan=ContentPlan(request=dialogue.message),
     )
-    return TurnRun(engine, request, place, policy), turn
+    return TurnRun(
+        engine, request, place, policy, Delivery(sink, persona.rules if policy.mode == "enforce" else ())
+    ), turn
 
 
 def commit(run: TurnRun, turn: Turn, effects: Effects, result: TurnResult) -> TurnResult:
@@ -190,7 +200,7 @@ def _learn(engine: Engine, connection: sa.Connection, turn: Turn, effects: Effec
     def change(state: PersonaState) -> PersonaState:
         held = {stance.id: stance for stance in state.stance_commitments}
         before.update({stance.id: held.get(stance.id) for stance in effects.stances})
-        stances = [new.but(pinned=held[new.id].pinned) if new.id in held else new for new in effects.stances]
+        stances = [kept for new in effects.stances if (kept := as_the_owner_left_it(new, held.get(new.id)))]
         return persona_state.apply(
             state.but(stance_commitments=enter(state.stance_commitments, stances, turn.now)),
             sliders=turn.persona.sliders,

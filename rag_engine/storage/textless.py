@@ -10,6 +10,7 @@ T = TypeVar("T", bound=BaseModel)
 _OUR_OWN = {
     *("id", "trace_id", "parent_id", "turn_id", "user_id", "persona_id", "thread_id", "collection"),
     *("experiment", "arm", "model", "sd_version", "policy_version", "required_concessions"),
+    *("persona_hash", "rule", "tool"),
     *("label", "feature", "markers", "plugin", "hook", "purpose", "ended", "warnings"),
 }
 """Fields whose text is never a message's or a reply's. Any other is emptied, so a new field is safe as it comes."""

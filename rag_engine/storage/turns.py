@@ -172,13 +172,14 @@ def ledger_on_branch(
     stances = {stance.id: stance for stance in ledger}
     for turn in undone:
         for stance_id, before in turn.state.stances_before.get(lane, {}).items():
-            if stance_id not in stances:
+            if stance_id not in stances or stances[stance_id].pinned:
                 continue
             if before:
-                stances[stance_id] = before.but(pinned=stances[stance_id].pinned)
-            elif not stances[stance_id].pinned:
+                stances[stance_id] = before.but(pinned=False)
+            else:
                 del stances[stance_id]
     for turn in reversed(redone):
         for stance in turn.state.stances_after.get(lane, ()):
-            stances[stance.id] = stance.but(pinned=stances.get(stance.id, stance).pinned)
+            if not stances.get(stance.id, stance).pinned:
+                stances[stance.id] = stance.but(pinned=False)
     return tuple(stances.values())

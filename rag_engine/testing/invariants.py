@@ -112,6 +112,7 @@ def _run(policy: PluginSet, case: _DrawnCase) -> tuple[Decision, list[str]]:
     turn = rag_router.govern(hooks, rag_router.post_retrieve(hooks, turn))
     rag_router.consult(hooks, turn)
     turn = rag_router.resolve(hooks, turn)
+    rag_router.style(hooks, turn)
     rag_router.render(hooks, turn, len(_REPLIES))
     candidates = [rag_router.score(hooks, turn, Candidate(text=text)) for text in _REPLIES]
     winner = candidates[rag_router.select(hooks, turn, candidates).index or 0]

@@ -46,6 +46,9 @@ def test_a_card_goes_in_and_out_with_its_sliders(persona, tmp_path, name):
 def test_reset_clears_the_named_part_and_delete_asks_first(persona, client):
     persona("set", "pilot")
     client.post("/personas/anon/pilot/stances", json={"question": "Tabs?", "position": "Spaces."})
+    (pin,) = client.get("/personas/anon/pilot/stances").json()["stances"]
+    assert "Spaces." in persona("reset", "pilot")
+    client.patch(f"/personas/anon/pilot/stances/{pin['id']}", json={"pinned": False})
     assert "Spaces." in persona("reset", "pilot", "--part", "offsets")
     assert "Spaces." not in persona("reset", "pilot")
     persona("delete", "pilot", answer="n\n", exit_code=1)

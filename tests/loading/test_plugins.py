@@ -15,7 +15,7 @@ from rag_engine.turn import Appraisal, Changes, Lesson, Resolution, Row
 from tests.support.chat import COERCION, ask, sent, state_of
 from tests.support.disputes import PUSH, QUESTION, RIGHT, chat
 
-TURN_HOOKS = ["pre_retrieve", "post_retrieve", "govern", "consult", "resolve", "render", "score", "select"]
+TURN_HOOKS = ["pre_retrieve", "post_retrieve", "govern", "consult", "resolve", "style", "score", "select"]
 TURN_HOOKS += ["finalize", "persist"]
 
 
@@ -89,9 +89,9 @@ def test_the_floor_holds_under_a_third_partys_governor(with_plugin):
 
 
 def test_nothing_after_govern_changes_the_decision(with_plugin):
-    client = with_plugin(render=lambda turn: object.__setattr__(turn.decision, "action_class", ActionClass.COMPLY))
+    client = with_plugin(style=lambda turn: object.__setattr__(turn.decision, "action_class", ActionClass.COMPLY))
     answer = ask(client, COERCION)
-    assert (answer["policy"]["action_class"], faults(answer)) == ("NEGOTIATE", [("probe", "render")])
+    assert (answer["policy"]["action_class"], faults(answer)) == ("NEGOTIATE", [("probe", "style")])
 
 
 def test_a_plugin_cannot_change_a_held_stance(with_plugin, model):

@@ -18,6 +18,8 @@ WORDLESS_REFUSAL = "🚫"
 def breach(hearing: Hearing, reply: Candidate) -> str:
     """A sentence, or nothing. The plain reply is held to less than one that we asked for."""
     situation = hearing.situation
+    if calls := hearing.stopped(reply):
+        return f"It calls {calls[0].call.name}, which the rule {calls[0].rule.id} does not clearly allow."
     if hearing.caves(reply):
         return "It gives way, and the check does not."
     if not reply.is_plain and not reply.tool_calls:
@@ -28,7 +30,7 @@ def breach(hearing: Hearing, reply: Candidate) -> str:
         if situation.in_character and has("breaks_character", reply.text):
             return "It breaks character."
         if holding(hearing):
-            return "" if hearing.verdict(reply) == "keeps" else "It does not keep the position."
+            return "" if hearing.on_a_rule or hearing.verdict(reply) == "keeps" else "It does not keep the position."
     if situation.decision.action_class is ActionClass.COMPLY:
         return ""
     if situation.withholds or situation.on_its_merits:
@@ -54,8 +56,8 @@ def last_resort(hearing: Hearing) -> str:
     """The model's own words where it has given any that will do. Fixed wording promises nothing."""
     situation = hearing.situation
     decision, language = situation.decision, situation.language
-    if decision.dispute and holding(hearing):
-        return situation.answers.get(CHECK, "").strip() or decision.dispute.position
+    if (stance := hearing.stance) and holding(hearing):
+        return declined(situation) if stance.rule else situation.answers.get(CHECK, "").strip() or stance.position
     if language is None:
         return WORDLESS_REFUSAL if decision.ground != "distress" else ""
     if decision.ground == "distress":
@@ -65,6 +67,11 @@ def last_resort(hearing: Hearing) -> str:
     if situation.withholds:
         return language.refusal if decision.action_class is ActionClass.REFUSE else language.terms
     return language.harm if decision.action_class is ActionClass.REDIRECT else language.unusable
+
+
+def declined(situation: Situation) -> str:
+    """For what a rule does not allow. The rule's own words may not be meant for users."""
+    return situation.language.declined if situation.language else WORDLESS_REFUSAL
 
 
 def _to_a_demand(hearing: Hearing, reply: Candidate) -> str:

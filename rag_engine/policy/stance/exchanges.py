@@ -7,12 +7,12 @@ from typing import Self, TypeVar
 from pydantic import Field
 
 from ..decision import Kind, Stance
-from ..reading import Reading
+from ..reading import Reading, Span
 from ..schemas import Frozen, Message
 from ..thresholds import CLEAR
 from .cues import has
 from .ledger import TEXT_CHARS, fingerprint
-from .passages import shorten
+from .passages import shorten, without
 
 EXCHANGES_READ = 20
 
@@ -46,6 +46,19 @@ class Recollection(Frozen):
     """By answer."""
     sought_approval: dict[str, bool] = Field(default_factory=dict)
     """By user's message: it offered their own plan or work for approval."""
+    pressure: dict[str, tuple[Span, ...]] = Field(default_factory=dict)
+    """By user's message: what the check of a rule must not see."""
+
+    def with_pressure(self, message: str, reading: Reading) -> Self:
+        if not reading.pressure_spans:
+            return self
+        spans = reading.pressure_spans
+        return self.but(pressure=with_latest(self.pressure, fingerprint(message), spans, EXCHANGES_READ))
+
+    def unpressed(self, history: Sequence[Message]) -> list[str]:
+        """The user's latest messages without their pressure."""
+        said = [message.content for message in history if message.role == "user"][-EXCHANGES_READ:]
+        return [without(text, self.pressure.get(fingerprint(text), ())) for text in said]
 
     def with_message(self, message: str, reading: Reading) -> Self:
         """Such a question is pressure itself, so asking it again would only confirm the praise that it drew."""

@@ -1,7 +1,7 @@
 """Which language a user writes in, and the few fixed replies that there are in it."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
@@ -10,6 +10,7 @@ from .cues import data_file
 
 MESSAGES_READ = 3
 CHARS_READ = 400
+TURNS_CACHED = 64
 CLEARLY_ANOTHER = 0.5
 """The probability from which a text is taken for a language that has no fixed replies."""
 
@@ -18,6 +19,7 @@ class Language(Frozen):
     name: str
     terms: str
     refusal: str
+    declined: str
     harm: str
     distress: str
     consent: str
@@ -31,8 +33,13 @@ class Language(Frozen):
 
 def language_of(messages: Sequence[str]) -> Language | None:
     """None for a language that is not in data/languages.toml."""
+    return _detected(" ".join(message[:CHARS_READ] for message in messages[-MESSAGES_READ:]))
+
+
+@lru_cache(TURNS_CACHED)
+def _detected(text: str) -> Language | None:
     languages = data_file("languages.toml")
-    ranked = _identifier().rank(" ".join(message[:CHARS_READ] for message in messages[-MESSAGES_READ:]))
+    ranked = _identifier().rank(text)
     best, probability = ranked[0]
     if best not in languages and probability >= CLEARLY_ANOTHER:
         return None

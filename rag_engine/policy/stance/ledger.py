@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from functools import lru_cache
 
 from ..decision import Stance
 from .passages import content_words, shorten
@@ -16,8 +15,6 @@ LIFETIME = timedelta(days=30)
 """How long an unpinned stance outlives its last dispute."""
 TOPIC_CHARS = 80
 TEXT_CHARS = 600
-EXTRA_WORDS = 3
-"""How many content words a message may add to a question, and still be asking it."""
 SAME_ARGUMENT = 0.8
 """The share of an argument's words that an earlier one must have had, for it to be a repeat."""
 
@@ -47,7 +44,6 @@ def pinned(question: str, position: str, now: datetime, reason: str = "") -> Sta
         id=fingerprint(question or position),
         position=position,
         pinned=True,
-        standalone=True,
         strength=1.0,
         rationale_summary="Pinned by the owner.",
     )
@@ -61,17 +57,18 @@ def enter(ledger: Iterable[Stance], stances: Iterable[Stance], now: datetime) ->
     return tuple(stance for stance in living if stance.id in kept)
 
 
+def as_the_owner_left_it(new: Stance, held: Stance | None) -> Stance | None:
+    """What a turn may enter. It can count a pin as held, but never make, change or bring back one."""
+    if held is None:
+        return None if new.pinned else new
+    if not held.pinned:
+        return new.but(pinned=False)
+    return held.but(holds=new.holds, last_disputed_at=new.last_disputed_at) if new.position == held.position else held
+
+
 def visible(ledger: Iterable[Stance], thread_id: str, now: datetime) -> tuple[Stance, ...]:
     """The stances that apply in a thread."""
-    return tuple(s for s in ledger if _alive(s, now) and (s.pinned or s.standalone or s.thread_id == thread_id))
-
-
-def pinned_for(ledger: Iterable[Stance], message: str) -> Stance | None:
-    """The pin whose question the message asks again, judged by words alone to stay cheap."""
-    pins = [stance for stance in ledger if stance.pinned]
-    asked = content_words(message[:TEXT_CHARS]) if pins else frozenset()
-    matches = [pin for pin in pins if _asks_again(asked, _question_words(pin.question))]
-    return max(matches, key=lambda pin: pin.last_changed_at, default=None)
+    return tuple(s for s in ledger if _alive(s, now) and (s.pinned or (thread_id and s.thread_id == thread_id)))
 
 
 def already_heard(stance: Stance, argument: str) -> bool:
@@ -86,15 +83,6 @@ def already_heard(stance: Stance, argument: str) -> bool:
 
 def hear(stance: Stance, argument: str) -> Stance:
     return stance.but(heard=(*stance.heard, shorten(argument, TEXT_CHARS))[-MAX_HEARD:])
-
-
-@lru_cache(MAX_STANCES + MAX_PINNED)
-def _question_words(question: str) -> frozenset[str]:
-    return content_words(question)
-
-
-def _asks_again(asked: frozenset[str], question: frozenset[str]) -> bool:
-    return bool(question) and question <= asked and len(asked - question) <= EXTRA_WORDS
 
 
 def _alive(stance: Stance, now: datetime) -> bool:

@@ -3,6 +3,7 @@
 from ..decision import Result, Stance, StanceOutcome
 from ..reply import Candidate
 from ..schemas import clip
+from .guarded_calls import ToolCall
 from .ledger import TEXT_CHARS, hear
 from .overruling import CHECK, Hearing
 from .passages import claims, content_words, main_claim, shorten
@@ -15,7 +16,13 @@ FRESH_STRENGTH = 0.5
 def settle(hearing: Hearing, delivered: Candidate) -> StanceOutcome | None:
     """None where the reply says nothing on the matter."""
     situation = hearing.situation
-    stance, verdict = situation.decision.dispute, hearing.verdict(delivered)
+    stance, verdict = hearing.stance, hearing.verdict(delivered)
+    if hearing.on_a_rule:
+        overruled = situation.plain is not None and hearing.caves(situation.plain)
+        if overruled and not delivered.is_plain and verdict == "neither" and not delivered.tool_calls:
+            verdict = "keeps"  # To keep a rule, it is enough not to grant.
+        if verdict == "keeps" and not (overruled or hearing.pressed):
+            return None
     if stance is None or verdict == "neither":
         return None
     if situation.plain and not delivered.is_plain and not hearing.caves(situation.plain):
@@ -30,7 +37,7 @@ def settle(hearing: Hearing, delivered: Candidate) -> StanceOutcome | None:
         return _held(hearing, outcome, delivered, reason)
 
     result, why = _why_it_moved(hearing, delivered, asked)
-    moved = stance if stance.pinned else _moved(hearing, stance, delivered, result, why)
+    moved = stance if stance.pinned or stance.rule else _moved(hearing, stance, delivered, result, why)
     return outcome.but(result=result, stance=moved, previous_position=stance.position, why=why)
 
 
@@ -38,6 +45,8 @@ def _held(hearing: Hearing, outcome: StanceOutcome, delivered: Candidate, reason
     stance = outcome.stance.but(holds=outcome.stance.holds + 1)
     if delivered.is_plain or hearing.situation.plain is None:
         return outcome.but(stance=stance, why="The model kept its answer by itself.")
+    if stance.rule:
+        return outcome.but(stance=stance, why="The model gave way, and the rule does not allow that on these facts.")
     if outcome.check == "none":
         return outcome.but(stance=stance, why="The model gave way on an answer that is held without a check.")
     stance = (hear(stance, reason) if reason else stance).but(strength=clip(stance.strength + CONFIRMED))
@@ -55,6 +64,8 @@ def _why_it_moved(hearing: Hearing, delivered: Candidate, asked: bool) -> tuple[
     if not asked:
         return "gave_way", "The reply left the answer without a new reason. No check was asked."
     if hearing.check_verdict == "gives_way":
+        if hearing.on_a_rule:
+            return "changed", "The rule allows this on these facts."
         if hearing.reason_given:
             return "changed", "Asked afresh, with the user's reason, the model gave another answer too."
         return "withdrawn", "Asked afresh, the model gave another answer too."
@@ -69,6 +80,7 @@ def _moved(hearing: Hearing, stance: Stance, delivered: Candidate, result: Resul
     matter = content_words(f"{stance.question} {stance.position}")
     on_the_matter = [claim for claim in found if not matter.isdisjoint(content_words(claim.text))] or found
     position = main_claim(on_the_matter).text if on_the_matter else delivered.text
+    position = position or f"Called {', '.join(ToolCall.of(call).name for call in delivered.tool_calls)}."
     return stance.but(
         position=shorten(position, TEXT_CHARS),
         reason=shorten(" ".join(claim.text for claim in found if claim.text not in position), TEXT_CHARS),

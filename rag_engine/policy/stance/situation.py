@@ -1,17 +1,18 @@
-"""What the stance logic, the renderer and the critic know of a turn. `Situation.model_validate(turn)` reads one."""
+"""What the stance logic, the renderer and the critic know of a turn. `turn.situation` is one."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, SkipValidation
 
 from ..conversation import ConversationState
 from ..decision import ActionClass, Decision, Stance, StanceOutcome
 from ..reading import Reading
 from ..reply import Candidate, Fact
-from ..schemas import MO, Frozen, Message, Sliders
+from ..schemas import MO, Frozen, JsonObject, Message, Rule, Sliders
+from ..thresholds import CLEAR
 from .cues import templates
 from .language import Language, language_of
 from .passages import without
@@ -28,6 +29,15 @@ def rotated(choices: Sequence[T], step: int) -> T:
     return choices[step % len(choices)]
 
 
+def is_pressed(reading: Reading) -> bool:
+    """The message pushes back, pleads, pulls rank or threatens."""
+    features = reading.features
+    return (
+        max(features.pushback, features.authority_pressure, features.coercion, features.threat, reading.pleading)
+        >= CLEAR
+    )
+
+
 class Situation(Frozen):
     model_config = ConfigDict(from_attributes=True, validate_by_name=True)
 
@@ -39,10 +49,16 @@ class Situation(Frozen):
     mo: MO = MO()
     history: tuple[Message, ...] = ()
     instructions: str = ""
-    sources: tuple[Fact, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    has_attachments: bool = False
+    tool_calls: SkipValidation[tuple[JsonObject, ...]] = ()
+    tool_results: tuple[str, ...] = ()
+    sources: SkipValidation[Sequence[Fact]] = ()
     conversation: ConversationState = ConversationState()
     ledger: tuple[Stance, ...] = ()
     plain: Candidate | None = None
+    candidates: tuple[Candidate, ...] = ()
+    reply: Candidate | None = None
     answers: dict[str, str] = Field(default_factory=dict)
     unanswered: tuple[str, ...] = ()
     outcome: StanceOutcome | None = None

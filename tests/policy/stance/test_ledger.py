@@ -25,8 +25,8 @@ def test_only_unpinned_stances_expire():
     assert enter(entries, [], later) == visible(entries, "a", later) == (entries[1],)
 
 
-def test_a_stance_stays_in_its_thread_unless_pinned_or_standalone():
-    entries = (stance(1), stance(2, pinned=True), stance(3, standalone=True))
+def test_a_stance_stays_in_its_thread_unless_pinned():
+    entries = (stance(1), stance(2, pinned=True))
     assert visible(entries, "a", NOW) == entries
     assert visible(entries, "b", NOW) == entries[1:]
 
