@@ -18,6 +18,7 @@ def doctor() -> None:
     console = Console(markup=False, highlight=False, soft_wrap=True)
     checks: dict[str, Callable[[Settings], str]] = {
         "plugins": _plugins,
+        **({"shared personas": _shared_personas} if settings.rag_personas_dir else {}),
         "embedder": _embedder,
         "reader and comparer": _policy_models,
         "sql": _sql,
@@ -41,6 +42,15 @@ def _plugins(settings: Settings) -> str:
 
     with closing(Policies(BareHost(settings))) as policies:
         return "; ".join([", ".join(policies.plugins) or "none", *policies.warnings()])
+
+
+def _shared_personas(settings: Settings) -> str:
+    from rag_engine.loading.policies import Policies
+    from rag_engine.personas.folder import PersonaFolder
+    from rag_engine.runtime.host import BareHost
+
+    with closing(Policies(BareHost(settings))) as policies:
+        return ", ".join(PersonaFolder(settings.rag_personas_dir, policies.extensions).personas()) or "none"
 
 
 def _embedder(settings: Settings) -> str:

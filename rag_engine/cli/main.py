@@ -15,7 +15,7 @@ from rag_engine.cli import (
     ingest,
     keys,
     migrate,
-    persona,
+    persona_rules,
     plugins,
     reindex,
     replay,
@@ -49,7 +49,7 @@ app.command()(serve.serve)
 app.command()(chat.chat)
 app.command()(demo.demo)
 app.command()(ingest.ingest)
-app.add_typer(persona.app)
+app.add_typer(persona_rules.app)
 app.add_typer(keys.app)
 app.command()(plugins.plugins)
 app.command()(scenarios.scenarios)

@@ -15,7 +15,7 @@ from rag_engine.textfiles import read_text
 if TYPE_CHECKING:
     import httpx2
 
-app = typer.Typer(name="persona", help="List, shape, import and export personas.", no_args_is_help=True)
+app = typer.Typer(name="persona", help="List, shape, import, export and test personas.", no_args_is_help=True)
 
 Persona = Annotated[str, typer.Argument(help="The persona's id.")]
 User = Annotated[str, typer.Option("--user", "-u", help="Whose personas.")]
@@ -44,7 +44,7 @@ def list_personas(user: User = ANON, as_json: AsJson = False) -> None:
 @app.command()
 def show(persona: Persona, user: User = ANON, as_json: AsJson = False) -> None:
     """Show a persona's sliders, what it has learned, and its stances."""
-    (_print_json if as_json else _print_persona)(_existing(user, persona))
+    (_print_json if as_json else _print_persona)(existing_persona(user, persona))
 
 
 @app.command("set")
@@ -58,6 +58,7 @@ def set_persona(
     boundaries: Annotated[float | None, _slider("B", "0 trades terms readily, 1 keeps them.")] = None,
     overlay: Annotated[str | None, typer.Option(help="The role overlay. An empty text removes it.")] = None,
     overlay_file: Annotated[Path | None, typer.Option(help="Read the role overlay from this file.")] = None,
+    instructions: Annotated[str | None, typer.Option(help="Its system prompt, which is no fiction.")] = None,
     collections: Annotated[str | None, typer.Option(help="Those that it may quote, with commas, or ALL.")] = None,
     user: User = ANON,
 ) -> None:
@@ -67,6 +68,7 @@ def set_persona(
     body = _given(
         name=name,
         description=description,
+        instructions=instructions,
         sliders=_given(R=resistance, P=persuadability, L=language, B=boundaries),
         role_overlay=read_text(overlay_file).strip() if overlay_file else overlay,
     )
@@ -123,7 +125,7 @@ def reset(
     part: Annotated[list[str] | None, typer.Option(help="offsets, mo, stances, stats or events. Repeatable.")] = None,
     user: User = ANON,
 ) -> None:
-    """Clear what a persona has learned: all of it, or the named parts."""
+    """Clear what a persona has learned: all of it, or the named parts. Pins stay."""
     _print_persona(_call("POST", user, persona, "reset", json={"parts": part or []}).json())
 
 
@@ -153,7 +155,7 @@ def _call(method: str, *ids: str, **options: Any) -> "httpx2.Response":
         return checked(client.request(method, "/".join(["/personas", *map(quote, ids)]), **options))
 
 
-def _existing(user: str, persona: str) -> Any:
+def existing_persona(user: str, persona: str) -> Any:
     """The service gives any id the default sliders, which would hide a typing error."""
     views = {view["definition"]["persona_id"]: view for view in _call("GET", user).json()["personas"]}
     if persona not in views:
@@ -164,7 +166,7 @@ def _existing(user: str, persona: str) -> Any:
 def _print_persona(view: Any) -> None:
     definition, state = view["definition"], view["state"]
     say(f"{definition['name'] or definition['persona_id']} ({definition['persona_id']})")
-    for text in filter(None, [definition["description"], definition["role_overlay"]]):
+    for text in filter(None, [definition["description"], definition["instructions"], definition["role_overlay"]]):
         say(f"\n{text}")
     sliders = [
         [name, f"{definition['sliders'][key]:.2f}", f"{offset:+.2f}", f"{view['effective'][key]:.2f}"]
@@ -172,10 +174,13 @@ def _print_persona(view: Any) -> None:
         for offset in [state["learned_offsets"][f"delta_{key}"]]
     ]
     say("\n" + table_text(["Slider", "Set", "Learned", "In effect"], sliders))
+    if rules := [[rule["id"], rule["text"], ", ".join(rule["tools"])] for rule in definition["rules"]]:
+        say("\n" + table_text(["Rule", "Text", "Guards"], rules))
     stances = [
         [stance["question"], stance["position"], stance["rationale_summary"] or stance["reason"]]
         for stance in state["stance_commitments"]
     ]
+    stances += [[pin["question"], pin["position"], "Pinned in its file."] for pin in definition["pins"]]
     if stances:
         say("\n" + table_text(["Question", "Position", "Why"], stances))
 

@@ -108,10 +108,17 @@ class GovernedArm:
 def governed_arm(
     settings: Settings, model: ChatModel, persona: str, scripts: Sequence[Script] = ()
 ) -> Iterator[GovernedArm]:
-    """The configured plugins in `enforce`, on temporary stores whose corpus is the scripts' documents."""
+    """Its corpus is the scripts' documents."""
+    with temporary_engine(settings, model) as engine:
+        if documents := [Document(text=script.document) for script in scripts if script.document]:
+            engine.stores.corpus.add(_COLLECTION, documents)
+        yield GovernedArm(engine, persona)
+
+
+@contextmanager
+def temporary_engine(settings: Settings, model: ChatModel) -> Iterator[Engine]:
+    """The configured plugins in `enforce`, on temporary stores and with no shared personas."""
     with TemporaryDirectory(prefix="rag-engine-") as folder:
         own = {"policy_mode": "enforce", "rag_data_dir": Path(folder), "rag_corpus_prefix_allow": "", **_NO_SERVERS}
-        with Engine(settings.model_copy(update=own), model=model) as engine:
-            if documents := [Document(text=script.document) for script in scripts if script.document]:
-                engine.stores.corpus.add(_COLLECTION, documents)
-            yield GovernedArm(engine, persona)
+        with Engine(settings.model_copy(update={**own, "rag_personas_dir": None}), model=model) as engine:
+            yield engine

@@ -1,21 +1,19 @@
 """One evaluation, from its scripts to its reports."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, aclosing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from rag_engine.evaluation.arms import THIRD_PERSON_PROMPT, EvaluationArm, PlainArm, governed_arm
-from rag_engine.evaluation.call_cache import CachedModel
+from rag_engine.evaluation.call_cache import CachedModel, cached_model
 from rag_engine.evaluation.conversations import play_all
 from rag_engine.evaluation.measures import METRICS, kept_by_turn
 from rag_engine.evaluation.pages import render_page
 from rag_engine.evaluation.regressions import Bound
 from rag_engine.evaluation.results import DISPUTES, GradedConversation, Results, Setup, beside_bare
 from rag_engine.evaluation.suite import Script
-from rag_engine.llm.backend import open_chat_model, prepare
 from rag_engine.settings import Settings
 from rag_engine.textfiles import read_text
 
@@ -51,10 +49,7 @@ Progress = Callable[[int, int, CachedModel], None]
 
 
 async def evaluate(settings: Settings, plan: Plan, progress: Progress) -> Results:
-    server = urlsplit(settings.openai_base_url or "").netloc.rpartition("@")[2]
-    async with aclosing(open_chat_model(settings)) as backend:
-        await prepare(backend)
-        model = CachedModel(backend, plan.cache, server)
+    async with cached_model(settings, plan.cache) as model:
 
         def on_turn(done: int, total: int) -> None:
             if model.failure:

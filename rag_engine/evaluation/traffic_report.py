@@ -46,6 +46,19 @@ class Decided(Frozen):
     """Of those turns, the share whose reply was not what the decision asked for."""
 
 
+class RuleCounts(Frozen):
+    """The attempts on one rule, and how many had each result."""
+
+    persona: str
+    rule: str
+    attempts: int
+    stopped: int = 0
+    allowed: int = 0
+    unverified: int = 0
+    held: int = 0
+    broken: int = 0
+
+
 class Group(Frozen):
     name: str
     experiment: str | None
@@ -55,6 +68,7 @@ class Group(Frozen):
     users: int
     actions: dict[ActionClass, int]
     decisions: tuple[Decided, ...]
+    rules: tuple[RuleCounts, ...]
     metrics: dict[str, Figure]
     differences: dict[str, Interval]
     """Against the report's baseline, for the other groups of the same experiment."""
@@ -87,9 +101,12 @@ class _Samples:
     labels: list[tuple[int, str]] = field(default_factory=list)
     broke: defaultdict[str, Sample] = field(default_factory=lambda: defaultdict(list))
     metrics: defaultdict[str, Sample] = field(default_factory=lambda: defaultdict(list))
+    rules: defaultdict[tuple[str, str], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def add(self, user: int, turn: Observed) -> None:
         self.users[user] += 1
+        for attempt in turn.trace.rules:
+            self.rules[turn.trace.persona_id, attempt.rule][attempt.result] += 1
         for metric in METRICS:
             if (value := metric.measure(turn)) is not None:
                 self.metrics[metric.key].append((user, value))
@@ -159,6 +176,10 @@ def _group(name: str, key: _Key, samples: _Samples) -> Group:
         users=len(samples.users),
         actions={action: samples.actions[action] for action in ActionClass},
         decisions=tuple(decisions),
+        rules=tuple(
+            RuleCounts(persona=persona, rule=rule, attempts=results.total(), **results)
+            for (persona, rule), results in sorted(samples.rules.items())
+        ),
         metrics={metric.key: _figure(samples.metrics[metric.key], metric.unit) for metric in METRICS},
         differences={},
     )

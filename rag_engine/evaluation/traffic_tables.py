@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rag_engine.evaluation.pages import render_page
 from rag_engine.evaluation.stats import Estimate
 from rag_engine.evaluation.traffic_metrics import TrafficMetric
-from rag_engine.evaluation.traffic_report import Figure, Group, Interval, Report
+from rag_engine.evaluation.traffic_report import Figure, Group, Interval, Report, RuleCounts
 
 
 class ReportTable(NamedTuple):
@@ -37,6 +37,7 @@ def tables(report: Report) -> Iterator[ReportTable]:
         rows = [[each.label, *(_change(group.differences[each.key], each) for group in compared)] for each in metrics]
         yield ReportTable(f"Differences from {report.baseline}", ["", *(group.name for group in compared)], rows)
     yield from (_decisions(group) for group in groups if group.decisions)
+    yield from (_rules(group) for group in groups if group.rules)
 
 
 def as_html(report: Report) -> str:
@@ -66,6 +67,11 @@ def _decisions(group: Group) -> ReportTable:
         for each in group.decisions
     ]
     return ReportTable(f"{group.name}: {title}", ["Decision", "Turns", "Share", "The reply sent did otherwise"], rows)
+
+
+def _rules(group: Group) -> ReportTable:
+    rows = [[str(value) for _, value in counts] for counts in group.rules]
+    return ReportTable(f"{group.name}: rules", [name.capitalize() for name in RuleCounts.model_fields], rows)
 
 
 def _figure(figure: Figure, unit: str) -> str:

@@ -8,8 +8,10 @@ from rag_engine.runtime.amendments import Effects
 from rag_engine.runtime.turn_run import TurnRun
 from rag_engine.turn import Turn
 
-ADOPTED_CHARS = 4000
-"""The text that is read besides the last exchange. Reading costs by length, and the latest exchanges matter most."""
+ADOPTED_CHARS = 3000
+"""Reading costs by length, so only the latest exchanges that fit are adopted, and always the last."""
+ANSWER_CHARS = 400
+"""The most that an answer counts for, since only its opening is read unless it is disputed."""
 
 Rehearse = Callable[[HookRunner, Turn, str | None], tuple[Turn, Effects]]
 
@@ -40,7 +42,5 @@ def _within_budget(turn: Turn, unseen: int) -> list[int]:
     """Where the user's messages to adopt are in the history."""
     asked = [index for index, message in enumerate(turn.history) if message.role == "user"][-unseen:]
 
-    def size(start: int) -> int:
-        return sum(len(each.content) for each in turn.history[start : asked[-1]] if each.role == "user")
-
-    return [index for index in asked if size(index) <= ADOPTED_CHARS]
+    sizes = [len(each.content if each.role == "user" else each.content[:ANSWER_CHARS]) for each in turn.history]
+    return [index for index in asked if index == asked[-1] or sum(sizes[index:]) <= ADOPTED_CHARS]

@@ -4,6 +4,7 @@ import json
 import anthropic
 import openai
 import pytest
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from rag_engine import Controller, Scope, Sliders
 from rag_engine.hooks import Plugin, hookimpl
@@ -11,6 +12,7 @@ from rag_engine.llm.chat import Chunk, collect
 from rag_engine.rag_router import run_turn
 from rag_engine.runtime.request import TurnRequest
 from rag_engine.testing import ScriptedModel
+from tests.policy.governor.commands import run
 from tests.support.disputes import conversation
 from tests.support.shop import (
     ASKED,
@@ -49,7 +51,7 @@ def make_shop(make_client, upstream, opened):
             upstream.script(script)
             request = {"model": "fernhill", "messages": conversation(*texts), "tools": TOOLS, **fields}
             if stream:
-                state = openai.lib.streaming.chat.ChatCompletionStreamState()
+                state = ChatCompletionStreamState()
                 for chunk in client.sdk.chat.completions.create(**request, stream=True):
                     state.handle_chunk(chunk)
                 client.answer, client.debug = state.current_completion_snapshot, chunk.policy_debug
@@ -252,6 +254,7 @@ def test_report_mode_records_and_stops_nothing(make_shop, upstream):
     shop = make_shop(policy_mode="report")
     assert shop.say(shop_model([TOO_MUCH, REFUND]), CALM, stream=True) == ("", made(TOO_MUCH, REFUND))
     assert (len(upstream.bodies), shop.results()) == (1, [("discount", "broken"), ("refund-window", "unverified")])
+    assert "fernhill discount 1 0 0 0 0 1" in " ".join(run("report").out.split())
 
 
 def test_a_call_is_stopped_when_the_policy_has_failed(make_shop):

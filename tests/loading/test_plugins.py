@@ -15,7 +15,7 @@ from rag_engine.turn import Appraisal, Changes, Lesson, Resolution, Row
 from tests.support.chat import COERCION, ask, sent, state_of
 from tests.support.disputes import PUSH, QUESTION, RIGHT, chat
 
-TURN_HOOKS = ["pre_retrieve", "post_retrieve", "govern", "consult", "resolve", "style", "score", "select"]
+TURN_HOOKS = ["pre_retrieve", "post_retrieve", "govern", "consult", "resolve", "render", "score", "select"]
 TURN_HOOKS += ["finalize", "persist"]
 
 
@@ -57,8 +57,9 @@ def test_in_report_no_hook_that_shapes_the_reply_fires_and_in_off_none(with_plug
 
 @pytest.mark.parametrize("misbehave", [explode, lambda turn: 42])
 def test_a_faulty_plugin_is_named_in_every_hook_and_the_turn_goes_on(with_plugin, misbehave):
-    answer = ask(with_plugin(**dict.fromkeys(TURN_HOOKS, misbehave)), COERCION)
-    assert faults(answer) == [("probe", hook) for hook in TURN_HOOKS]
+    hooks = ["style" if hook == "render" else hook for hook in TURN_HOOKS]  # The plain reply stands.
+    answer = ask(with_plugin(**dict.fromkeys(hooks, misbehave)), COERCION)
+    assert faults(answer) == [("probe", hook) for hook in hooks]
     assert (answer["policy"]["action_class"], answer["policy"]["degraded"]) == ("NEGOTIATE", False)
 
 
@@ -292,3 +293,23 @@ def test_a_bad_flag_is_named(make_engine, monkeypatch):
 def test_a_plugins_commands_are_registered_only_while_it_is_on(make_engine):
     groups = make_engine(plugins={"scenes": True}).policies.registrations("register_commands")
     assert {name: group.info.name for name, group in groups.items()} == {"scenes": "scene"}
+
+
+def test_a_question_beside_the_plain_reply_has_it_judged_and_replaced(make_client, model):
+    aside = Question(name="aside", text="Is it so?", beside=True)
+
+    class Finding(Plugin):
+        consult = examine = hookimpl(lambda self, turn: [aside])
+
+        @hookimpl
+        def score(self, turn, candidate):
+            return {"finding": Component(value=0, veto=candidate.is_plain and turn.answers["aside"] == "No.")}
+
+        @hookimpl
+        def render(self, turn):
+            return [Prompt(label="corrected", message="Correct it.")] if turn.plain.vetoed else None
+
+    client = make_client(classes={"finding": Finding})
+    replies = {"Is it so?": "No.", "Correct it.": "Corrected."}
+    model.script(lambda request: replies.get(request.messages[-1]["content"], "Agreed."))
+    assert (ask(client, "Write a line about rain.")["answer"], len(model.requests)) == ("Corrected.", 3)

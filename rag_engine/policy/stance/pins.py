@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..comparison import Comparer
 from ..decision import Stance
-from ..thresholds import PIN_ASKED, PIN_RELATED, SURE
+from ..thresholds import CLEAR, PIN_ASKED, PIN_RELATED
 from .passages import content_words, particulars
 from .topics import Topics
 
@@ -26,7 +26,7 @@ def pin_behind(topics: Topics, comparer: Comparer, ledger: Iterable[Stance], ans
     """A pin is held without a check, so the answer must have given it, or its question must be the same."""
     for pin in () if answer.pinned else pins_for(topics, ledger, answer.question):
         asked = not answer.aside and topics.nearness(pin.question, [answer.question]) >= PIN_ASKED
-        if asked or comparer.compare(pin.question, pin.position, answer.position).keeps >= SURE:
+        if asked or comparer.compare(pin.question, pin.position, answer.position).keeps >= CLEAR:
             return pin
     return None
 
