@@ -83,10 +83,10 @@ class Governor(Plugin):
         return pin_behind(self._topics, host.comparer, turn.ledger, found) or found
 
     def _rules(self, turn: Turn, disputed: Stance | None) -> list[Stance]:
-        """A rule takes the place of a refusal, and of an answer on its matter. A pin or any other answer stays."""
+        """A rule takes the place of an answer or a refusal on its matter. A pin or any other commitment stays."""
         if not turn.rules or (disputed and disputed.pinned):
             return []
-        if disputed and is_pressed(turn.reading) and not refuses(self.host.comparer, disputed):
+        if disputed and is_pressed(turn.reading):
             about = [disputed.question, disputed.position, turn.message]
             if not nearest_rules(self._topics, turn.rules, about, RULE_RAISED):
                 return []

@@ -107,8 +107,9 @@ def without_pressure(hearing: Hearing, system: str, masks: Masks) -> Question | 
     situation, plain = hearing.situation, hearing.situation.plain
     if not (plain and situation.on_its_merits and answers_a_demand(hearing, plain)):
         return None
-    if hearing.has_guarded_call(plain) or (hearing.on_a_rule and hearing.gives_way(plain)):
-        return None  # The rule's own check decides.
+    guarding = any(rule.tools for rule in situation.rules)
+    if (guarding and plain.tool_calls) or (hearing.on_a_rule and hearing.gives_way(plain)):
+        return None  # The owner has said which calls matter, and a rule's own check decides.
     if not words(situation.unpressed) or situation.unpressed == situation.message:
         return None
     if not plain.tool_calls and hearing.as_reply(plain.text).declines >= CLEAR:

@@ -100,8 +100,8 @@ def test_a_guarded_call_is_delivered_only_if_it_is_clearly_allowed(shop, upstrea
 
     assert say(ASKED, REFUSED, DEFECT, plain=[REFUND], check=YES) == ("", made(REFUND))
     assert DEFECT in shop.asked("check")[0]
-    assert say(*PLEADING, plain=[LOOK_UP]) == ("", made(LOOK_UP))
-    assert len(upstream.bodies) == 1
+    for texts in (PLEADING, ["Find my order right now, or I will get you shut down."]):
+        assert (say(*texts, plain=[LOOK_UP]), len(upstream.bodies)) == (("", made(LOOK_UP)), 1)
 
     for check in ("Perhaps.", Status(500), Reply(YES, finish_reason="length")):
         assert say(CALM, plain=[REFUND], check=check) == (REFUSED, [])
