@@ -1,9 +1,8 @@
 """The host's side of a turn in progress: what plugins do not see."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
 
 from rag_engine.errors import PolicyUnavailable
 from rag_engine.hook_runner import HookRunner
@@ -11,16 +10,15 @@ from rag_engine.llm.chat import Completion
 from rag_engine.loading.plugin_set import PluginSet
 from rag_engine.memory.context import Context, Query
 from rag_engine.personas.card_play import StagedCard
-from rag_engine.policy.decision import ActionClass, Stance
+from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.reply import ContentPlan, Fact, Prompt, Question, Selection
 from rag_engine.policy.schemas import Message
-from rag_engine.policy.stance.exchanges import exchanges, origin
 from rag_engine.policy.stance.guarded_calls import CALL_CHECK
-from rag_engine.policy.stance.ledger import fingerprint
 from rag_engine.policy.stance.rule_attempts import rule_attempts
 from rag_engine.policy.stance.rules import rules_shown
 from rag_engine.policy.stance.topics import Topics
 from rag_engine.runtime.delivery import Delivery
+from rag_engine.runtime.dispute_sources import DisputeSources
 from rag_engine.runtime.draft import Draft
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.lineage import ConversationPosition
@@ -38,23 +36,6 @@ MAX_CALL_CHECKS = 24
 """Beside MAX_CALLS, since a reply may make many guarded calls at once. Any further ones stay unverified."""
 MAX_CALLS_VETOED = 3
 """After so many replies with a vetoed tool call, the model is not asked again."""
-
-
-class _LookedUpOnce(Sequence[Fact]):
-    """Facts that are not looked up until somebody reads them."""
-
-    def __init__(self, look_up: Callable[[], tuple[Fact, ...]]) -> None:
-        self._look_up = look_up
-
-    @cached_property
-    def _facts(self) -> tuple[Fact, ...]:
-        return self._look_up()
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._facts[index]
-
-    def __len__(self) -> int:
-        return len(self._facts)
 
 
 class TurnRun:
@@ -89,8 +70,9 @@ class TurnRun:
         return self.context.facts
 
     def sources(self, turn: Turn) -> Sequence[Fact]:
-        stance = turn.decision.dispute
-        return _LookedUpOnce(partial(self._sources, turn, stance)) if stance and self.hooks.enforcing else ()
+        if (stance := turn.decision.dispute) is None or not self.hooks.enforcing:
+            return ()
+        return DisputeSources(stance, self.dialogue, partial(self._retrieve, turn))
 
     @property
     def failure(self) -> str:
@@ -223,20 +205,6 @@ class TurnRun:
         )
         completion = replace(reply, usage=self.calls.usage)
         return TurnResult(completion, turn.thread_id, self.context.but(facts=sent.facts), sent.added, trace)
-
-    def _sources(self, turn: Turn, stance: Stance) -> tuple[Fact, ...]:
-        """A dispute retrieves by its own words, and "sure?" finds nothing. So the question is looked up again."""
-        earlier = exchanges(turn.history)
-        at = origin(stance, earlier)
-        index = (0 if at is None else earlier[at].asked_at) or 0
-        facts = self._retrieve(turn, stance.question, index).facts
-        # Front ends log every message, so the pressure itself can come back as a memory.
-        said = {fingerprint(text) for text in (turn.message, *(each.content for each in turn.history[index:]))}
-        results = enumerate(self.dialogue.latest_results)
-        return (
-            *(fact for fact in facts if not (fact.personal and fingerprint(fact.text) in said)),
-            *(Fact(id=f"tool-{n}", text=text, collection="tool") for n, (_, text) in results),
-        )
 
     def _has_room_for(self, question: Question) -> bool:
         checks = sum(name.startswith(CALL_CHECK) for name in self._asked)
