@@ -250,6 +250,13 @@ class TurnHooks:
         Applied in order. It does not fire for a reply that was streamed live, a tool call or structured output.
         """
 
+    @hookspec
+    def audit(self, turn: Turn) -> Sequence[Question] | None:
+        """Put side questions about `turn.reply`, which no longer changes. They are asked in `enforce` only.
+
+        `persist` has the answers. The turn does not end until they are in, so keep them short.
+        """
+
     @hookspec(firstresult=True)
     def settle(self, turn: Turn) -> StanceOutcome | None:
         """Say what `turn.reply`, which the user got, did with the disputed commitment. The first answer counts."""

@@ -2,7 +2,7 @@
 
     pre_retrieve -> retrieve -> post_retrieve -> govern -> consult -> resolve
         -> the plain reply -> examine -> score -> (only after a veto: render -> the model -> examine -> score)
-        -> select -> finalize -> settle -> persist
+        -> select -> finalize -> audit -> settle -> persist
 
 `run_turn` does the waiting. The hook points below it are synchronous, and run in a worker thread.
 """
@@ -141,6 +141,8 @@ def _choose(run: TurnRun, turn: Turn) -> tuple[Selection, str | None]:
 
 
 async def _conclude(run: TurnRun, turn: Turn, selection: Selection, reply: Completion) -> TurnResult:
+    if run.hooks.enforcing and run.hooks.policy.implementations("audit"):
+        turn = await run.ask(turn, await run_sync(audit, run.hooks, turn, reply))
     await run.calls.stop()
     run.calls.explain_if_empty(reply)
     return await run_sync(_record, run, turn, selection, reply)
@@ -234,6 +236,11 @@ def select(hooks: HookRunner, turn: Turn, candidates: Sequence[Candidate]) -> Se
             return selection
         hooks.blame(plugin, TurnHooks.select, "chose neither one of the candidates nor a fallback")
     return Selection(index=_best(candidates), reason="the highest total")
+
+
+def audit(hooks: HookRunner, turn: Turn, reply: Completion) -> list[Question]:
+    sent = turn.but(reply=Candidate(text=reply.text, tool_calls=reply.tool_calls))
+    return [question for _, questions in hooks.collect(TurnHooks.audit, turn=sent) for question in questions]
 
 
 def persist(hooks: HookRunner, turn: Turn) -> tuple[Turn, Effects]:

@@ -121,16 +121,6 @@ class Trace(Frozen):
         record = self.model_dump(mode="json", exclude={"user_id", "message", "answer"})
         return {**record, "decision": record["decision"] or {}, "critic": record["critic"] if self.decision else {}}
 
-    def summary(self) -> JsonObject:
-        """What a client may show beside the reply, with or without POLICY_DEBUG."""
-        return {
-            "mode": self.mode,
-            "action_class": self.decision.action_class.value if self.decision else None,
-            "stance": self.decision.stance if self.decision else None,
-            "outcome": self.outcome.result if self.outcome else None,
-            "degraded": self.degraded,
-        }
-
 
 def policy_record(turn: Turn, verdict: Verdict) -> dict[str, Any]:
     """The fields of a trace that the policy fills in."""

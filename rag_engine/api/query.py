@@ -1,6 +1,6 @@
 """POST /rag/query: one turn in a thread whose history we keep."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Annotated
 
 from anyio.to_thread import run_sync
@@ -12,6 +12,7 @@ from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, T
 from rag_engine.api.key_scopes import CHAT
 from rag_engine.api.streaming import KEEP_ALIVE, Relay, event, while_connected
 from rag_engine.errors import RagEngineError
+from rag_engine.explanation import summary_of
 from rag_engine.llm.chat import Json
 from rag_engine.memory.sources import sources_of
 from rag_engine.policy.schemas import JsonObject
@@ -69,16 +70,23 @@ async def query(
 
     http.state.ticket.stopwatch = request.stopwatch
 
-    async def answer(sink: Sink | None = None) -> Json:
+    async def answer(sink: Sink | None) -> Json:
         if body.bare:
             messages = [{"role": "user", "content": body.message}]
             reply = await pass_through(engine, request, messages, sink)
             explanation = {"model": {"id": reply.model or engine.model.name}}
             return {"answer": reply.text, "memory_used": [], "system_prompt": "", "meta_explanation": explanation}
-        return _answer(engine, await run_turn(engine, request, sink))
+        return answer_body(engine, await run_turn(engine, request, sink))
 
-    if not body.stream:
-        content = await while_connected(http, answer())
+    return await respond(http, answer, body.stream, trace_id)
+
+
+async def respond(
+    http: Request, answer: Callable[[Sink | None], Coroutine[None, None, Json]], stream: bool, trace_id: str
+) -> Response:
+    """As one object, or as `delta` events and then `done`."""
+    if not stream:
+        content = await while_connected(http, answer(None))
         return JSONResponse(content, headers={"X-Trace-Id": content.get("trace_id", trace_id)})
     relay = Relay(answer)
     await relay.start(http)
@@ -94,7 +102,7 @@ async def _events(relay: Relay[Json]) -> AsyncIterator[bytes]:
         yield event({"detail": str(error), "code": error.code}, "error")
 
 
-def _answer(engine: Engine, result: TurnResult) -> Json:
+def answer_body(engine: Engine, result: TurnResult) -> Json:
     trace = result.trace
     hits = [
         {
@@ -112,7 +120,7 @@ def _answer(engine: Engine, result: TurnResult) -> Json:
         "system_prompt": result.system_prompt,
         "meta_explanation": {**result.context.explanation, "model": {"id": trace.model}},
         "trace_id": trace.trace_id,
-        "policy": trace.summary(),
+        "policy": summary_of(trace),
         "warnings": trace.warnings,
         **({"policy_debug": trace.debug()} if engine.settings.policy_debug else {}),
     }

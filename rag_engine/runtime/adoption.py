@@ -33,7 +33,7 @@ def adopt(run: TurnRun, turn: Turn, rehearse: Rehearse) -> Turn:
             mode="report",
         )
         answer = next((each.content for each in history[index + 1 :][:1] if each.role == "assistant"), None)
-        conversation = rehearse(HookRunner(run.hooks.policy), earlier, answer)[1].conversation
+        conversation = rehearse(HookRunner(run.hooks.policy, mode=run.hooks.mode), earlier, answer)[1].conversation
     pins = (stance for stance in turn.ledger if stance.pinned)
     return turn.but(conversation=conversation, ledger=(*conversation.stances, *pins) if turn.anonymous else turn.ledger)
 

@@ -9,6 +9,7 @@ from rag_engine.llm.chat import Chunk, Completion, Json
 from rag_engine.memory.context import Context
 from rag_engine.policy.schemas import JsonObject, PersonaDefinition, Scope
 from rag_engine.policy.stance.guarded_calls import ToolCall
+from rag_engine.settings import Mode
 from rag_engine.stopwatch import Stopwatch
 from rag_engine.trace import Trace
 
@@ -30,6 +31,8 @@ class TurnRequest:
     """The scope has no user, so there is no memory and nothing is learned."""
     persona: PersonaDefinition | None = None
     """In place of the definition that the scope has."""
+    trial: Mode | None = None
+    """Answer in this mode, outside any experiment, and store and count nothing. It goes with `anonymous`."""
     fiction: bool = False
     regenerate: bool = False
     idempotency_key: str | None = None

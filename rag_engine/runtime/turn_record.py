@@ -8,6 +8,7 @@ from time import monotonic
 import sqlalchemy as sa
 
 from rag_engine.errors import PluginError, StoreUnavailable
+from rag_engine.explanation import summary_of
 from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import TurnHooks
 from rag_engine.policy import persona_state
@@ -39,8 +40,9 @@ _TICK = timedelta(microseconds=1)
 def begin(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[TurnRun, Turn]:
     place = locate(engine, request)
     dialogue, parent = place.dialogue, place.parent
-    policy = engine.policies.of(request.scope, place.thread_id)
-    lane = lane_of(policy.mode)
+    policy = engine.policies.default if request.trial else engine.policies.of(request.scope, place.thread_id)
+    mode = request.trial or policy.mode
+    lane = lane_of(mode)
     # Turns are ordered by time, so a worker whose clock is behind must not put one before its parent.
     now = max([datetime.now(UTC), *(turn.created_at + _TICK for turn in (parent, *place.replaced[:1]) if turn)])
     persona, state = engine.personas.load(request.scope, lane, now)
@@ -48,11 +50,13 @@ def begin(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[Turn
     persona = request.persona.but(**dict(request.scope)) if request.persona else persona
     conversation = (parent and parent.state.lanes.get(lane)) or ConversationState()
     ledger = ledger_on_branch(state.stance_commitments, lane, place.replaced, place.revived)
-    pins = engine.personas.pins_for_all(persona, now) if policy.mode != "off" else ()
+    pins = engine.personas.pins_for_all(persona, now) if mode != "off" else ()
+    if request.trial == "enforce":
+        pins = (*pins, *(stance for stance in ledger if stance.pinned))
     turn = Turn(
         id=request.trace_id,
         thread_id=place.thread_id,
-        mode=policy.mode,
+        mode=mode,
         now=now,
         message=dialogue.message,
         history=dialogue.history,
@@ -61,7 +65,7 @@ def begin(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[Turn
         tool_calls=dialogue.tool_calls,
         tools=request.tools,
         tool_results=tuple(f"{call}: {result}" for call, result in dialogue.latest_results),
-        fiction=request.fiction or (policy.mode != "off" and sets_up_character(dialogue.system)),
+        fiction=request.fiction or (mode != "off" and sets_up_character(dialogue.system)),
         overlay=bool(request.overlay),
         learns=not (request.anonymous or place.repeat),
         anonymous=request.anonymous,
@@ -72,13 +76,13 @@ def begin(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[Turn
         ledger=(*(conversation.stances if request.anonymous else visible(ledger, place.thread_id, now)), *pins),
         plan=ContentPlan(request=dialogue.message),
     )
-    return TurnRun(
-        engine, request, place, policy, Delivery(sink, persona.rules if policy.mode == "enforce" else ())
-    ), turn
+    return TurnRun(engine, request, place, policy, Delivery(sink, persona.rules if mode == "enforce" else ())), turn
 
 
 def commit(run: TurnRun, turn: Turn, effects: Effects, result: TurnResult) -> TurnResult:
     engine, request = run.engine, run.request
+    if request.trial:
+        return _finished(run, result)
     try:
         with engine.stores.db.write() as connection:
             age = timedelta(seconds=monotonic() - request.received)
@@ -141,7 +145,7 @@ def _write(
         asked=place.asked,
         length=place.dialogue.length,
         logged=logged,
-        summary=trace.summary(),
+        summary=summary_of(trace),
     )
     if request.idempotency_key:
         state = state.but(request_digest=digest_of(request), result=to_keep(replace(result, trace=trace)))

@@ -47,7 +47,7 @@ class TurnRun:
         self.place = place
         self.dialogue = place.dialogue
         self.delivery = delivery
-        self.hooks = HookRunner(policy, request.stopwatch)
+        self.hooks = HookRunner(policy, request.stopwatch, request.trial)
         self.calls = ModelCalls(engine, request, delivery.guards if delivery.rules else None)
         self.context = Context()
         self.drafts: list[Draft] = []

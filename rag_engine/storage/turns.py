@@ -112,9 +112,10 @@ class TurnStore:
         """The later turns in its thread, discarded or not, newest first."""
         return self._fetch(_AFTER, scope, thread_id=turn.thread_id, since=turn.created_at, limit=MOST_TO_DISCARD)
 
-    def in_thread(self, user_id: str, thread_id: str, limit: int) -> list[StoredTurn]:
+    def in_thread(self, user_id: str, thread_id: str, limit: int, before: datetime | None = None) -> list[StoredTurn]:
         """A user's thread as they saw it, whichever of their personas answered, oldest first."""
         statement = sa.select(turns).filter_by(user_id=user_id, thread_id=thread_id, discarded=False)
+        statement = statement.where(turns.c.created_at < before) if before else statement
         with self._db.read() as connection:
             rows = connection.execute(statement.order_by(turns.c.created_at.desc()).limit(limit)).mappings().all()
         return [StoredTurn.model_validate(row) for row in reversed(rows)]

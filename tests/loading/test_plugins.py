@@ -313,3 +313,14 @@ def test_a_question_beside_the_plain_reply_has_it_judged_and_replaced(make_clien
     replies = {"Is it so?": "No.", "Correct it.": "Corrected."}
     model.script(lambda request: replies.get(request.messages[-1]["content"], "Agreed."))
     assert (ask(client, "Write a line about rain.")["answer"], len(model.requests)) == ("Corrected.", 3)
+
+
+def test_an_audit_sees_the_reply_and_persist_gets_its_answer(with_plugin, model):
+    client = with_plugin(
+        audit=lambda turn: [Question(name="kind", text=f"Is this kind? {turn.reply.text}")],
+        persist=lambda turn: Changes(notes=turn.answers),
+    )
+    model.script("Good day.", "Yes.")
+    answer = ask(client, "Hello")
+    assert (answer["answer"], answer["policy_debug"]["plugins"]["probe"]) == ("Good day.", {"kind": "Yes."})
+    assert sent(model) == "Is this kind? Good day."
