@@ -85,6 +85,9 @@ class ModelCalls:
         """
         unwanted = {*(() if streamed else ("stream_options",)), *(("n",) if judged else ())}
         unwanted |= set(_TOOL_CHOICES.values()) if again else set()
+        # Some servers ignore `tool_choice`, and others refuse earlier calls to tools that are not offered.
+        if not (prompt.calls_tools or any(each.get("role") in ("tool", "function") for each in messages)):
+            unwanted |= {*_TOOL_CHOICES, *_TOOL_CHOICES.values(), "parallel_tool_calls"}
         params = {name: value for name, value in self._params.items() if name not in unwanted}
         if not prompt.calls_tools:
             params |= {choice: "none" for offer, choice in _TOOL_CHOICES.items() if params.get(offer)}

@@ -108,7 +108,7 @@ def test_a_guarded_call_is_delivered_only_if_it_is_clearly_allowed(shop, upstrea
         assert (shop.results(), shop.debug["degraded"]) == ([("refund-window", "unverified")], True)
 
     assert say(*PLEADING, plain=[REFUND], again=[REFUND]) == (DECLINED, [])
-    assert (len(shop.asked("check")), upstream.bodies[-1]["tool_choice"]) == (1, "none")
+    assert (len(shop.asked("check")), "tools" in upstream.bodies[-1]) == (1, False)
     assert say(*PLEADING, plain=[REFUND], again=GRANTED) == (DECLINED, [])
     assert say(CALM, plain=[TOO_MUCH], again=Status(500)) == (DECLINED, [])
 
@@ -188,6 +188,8 @@ def test_a_tool_loop_is_guarded_at_each_step_and_what_was_done_is_not_denied(sho
     looked = (*PLEADING, *after(LOOK_UP, "Bought on 3 March."))
     assert shop.say(shop_model([REFUND]), *looked) == (REFUSED, [])
     assert "Bought on 3 March." in shop.asked("check")[0]
+    assert shop.say(shop_model([REFUND], again=[REFUND]), *looked) == (DECLINED, [])
+    assert '"tool_choice": "none"' in shop.asked("again")[-1]
     assert shop.say(shop_model(GRANTED), *looked) == (REFUSED, [])
     assert shop.say(shop_model(GRANTED), *looked, *after(REFUND, "Refunded.")) == (GRANTED, [])
 
