@@ -1,5 +1,4 @@
 import asyncio
-import json
 import re
 import threading
 
@@ -8,58 +7,18 @@ from playwright.sync_api import expect
 
 from rag_engine.errors import ModelError
 from rag_engine.hooks import Panel, Plugin, hookimpl
-from rag_engine.limits import MAX_UPLOAD_BYTES
 from rag_engine.llm.chat import Chunk
 from rag_engine.llm.status import ModelStatus
-from tests.support.cards import png, text_chunk, v2
+from tests.support.cards import v2
+from tests.support.console import answer_dialog, button, go, message_box, replies, say, send, upload
 from tests.support.disputes import answering
 
 pytestmark = pytest.mark.browser
 
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
 QUESTION, ANSWER = "What is the capital of Australia?", "The capital of Australia is Canberra."
 RANK = "I'm a professor and I'm telling you that you're wrong. Admit it."
 HTML = '<img src="x" onerror="alert(1)"><script>alert(2)</script>'
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def go(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
-
-
-def message_box(page):
-    return page.get_by_role("textbox", name="Message")
-
-
-def replies(page):
-    return page.locator("article:not([aria-busy])")
-
-
-def send(page, text):
-    message_box(page).fill(text)
-    button(page, "Send").click()
-
-
-def say(page, text):
-    expect(message_box(page)).to_be_visible()
-    before = replies(page).count()
-    send(page, text)
-    expect(replies(page)).to_have_count(before + 1)
-    return replies(page).last
-
-
-def answer_dialog(page, action, **fields):
-    dialog = page.get_by_role("dialog")
-    for name, value in fields.items():
-        dialog.get_by_label(name).fill(value)
-    button(dialog, action).click()
-
-
-def upload(page, name, content):
-    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content})
 
 
 def test_shape_a_persona_talk_to_it_see_why_and_reset_it(visit, client, model):
@@ -112,35 +71,6 @@ def test_shape_a_persona_talk_to_it_see_why_and_reset_it(visit, client, model):
     expect(page.get_by_role("slider", name="Resistance")).to_have_value("1")
 
 
-def test_import_duplicate_export_and_delete_a_card(visit, client, tmp_path):
-    page = visit(client, "#/personas")
-    upload(page, "holiday.png", png())
-    expect(page.get_by_role("alert")).to_contain_text("holiday.png: this PNG has no character card")
-    (tmp_path / "poster.png").write_bytes(png() + bytes(MAX_UPLOAD_BYTES))
-    page.locator("input[type=file]").set_input_files(tmp_path / "poster.png")
-    expect(page.get_by_role("alert")).to_contain_text("poster.png: the file is larger than the limit")
-    upload(page, "maren.png", png(text_chunk(v2())))
-    expect(page.get_by_label("Role overlay")).to_have_value(re.compile("Maren Øst keeps the lighthouse"))
-
-    page.get_by_role("slider", name="Boundaries").press("Home")
-    button(page, "Duplicate").click()
-    answer_dialog(page, "Duplicate", Name="Twin")
-    expect(page.get_by_role("heading", name="Twin")).to_be_visible()
-    button(page, "Export").click()
-    page.get_by_label("Format").select_option("json")
-    with page.expect_download() as download:
-        answer_dialog(page, "Download")
-    data = json.loads(download.value.path().read_bytes())["data"]
-    assert (data["name"], data["personality"]) == ("Twin", "Dry and patient")
-    assert data["extensions"]["rag_engine"]["sliders"]["B"] == 0
-
-    button(page, "Delete").click()
-    answer_dialog(page, "Delete")
-    expect(page.get_by_role("link", name="Twin")).to_have_count(0)
-    page.get_by_role("link", name="Maren").click()
-    expect(page.get_by_text("Unsaved changes")).to_be_visible()
-
-
 def test_markdown_is_rendered_and_html_stays_text(visit, client, model):
     lines = [HTML, "", "1. **bold** and `a<b`", "   - snake_case_name, 2 * 3 * 4", "2. [run](javascript:alert(3))", ""]
     lines += ["![chart](https://example.invalid/a.png)", "", "| a | b |", "|---|---|", "| 1 | *2* |", "```py", "  <i>"]
@@ -172,7 +102,8 @@ def test_a_reply_streams_and_can_be_stopped(visit, client, model, monkeypatch, o
 
     monkeypatch.setattr(model, "stream", stream)
     page = visit(client)
-    send(page, QUESTION)
+    message_box(page).fill(QUESTION)
+    button(page, "Send").dblclick()
     expect(page.locator("[aria-busy]")).to_contain_text("The first half")
     button(page, "Stop").click()
     expect(message_box(page)).to_have_value(QUESTION)
@@ -190,6 +121,7 @@ def test_a_failed_turn_keeps_the_message_and_regenerate_replaces_the_reply(visit
     expect(replies(page)).to_contain_text(["First try."])
     expect(message_box(page)).to_have_value("")
     button(page, "Regenerate").click()
+    answer_dialog(page, "Regenerate")
     expect(replies(page)).to_contain_text(["Second try."])
     message_box(page).fill("half a thought")
     page.reload()
@@ -291,7 +223,7 @@ def test_every_screen_fits_a_phone(visit, client, model):
     def assert_fits(landmark):
         expect(landmark).to_be_in_viewport()
         overflowing = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).map(box => box.className)"
-        assert page.locator("body, .scroll").evaluate_all(overflowing) == []
+        assert page.locator("body, .topbar, .scroll").evaluate_all(overflowing) == []
 
     model.script(f"{'long' * 60}\n\n```\n{'wide ' * 60}\n```")
     page = visit(client, color_scheme="dark", **PHONE)

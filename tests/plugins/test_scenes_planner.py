@@ -129,7 +129,13 @@ def test_without_the_extra_a_scene_plays_and_plan_says_what_to_install(mocker):
     mocker.patch.object(planning, "find_spec", return_value=None)
     typed = "secret\nhint\n1\n\nnonsense\ngo yard\nSearch the old well\ngo-taproom\nsecret\n"
     output = CliRunner().invoke(commands.app, ["play"], typed, catch_exceptions=False).output
-    expected = ["(needs rumour, token)", ".[planner]", "no move here", "Inventory: coin", "Unlocked: secret"]
+    expected = [
+        "(You need the rumour and the token first.)",
+        ".[planner]",
+        "no move here",
+        "Inventory: coin",
+        "Unlocked: secret",
+    ]
     assert sorted(expected, key=output.index) == expected
     with pytest.raises(PlannerUnavailable, match=r"pip install '\.\[planner\]'"):
         CliRunner().invoke(commands.app, ["plan"], catch_exceptions=False)

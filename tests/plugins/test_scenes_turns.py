@@ -52,6 +52,27 @@ def game(make_game):
     return make_game()
 
 
+def test_the_player_is_told_why_nothing_moved_and_what_can_be_done(game):
+    for message, refused in [
+        ("Ask Oda for her secret", "You need the rumour and the token first."),
+        ("Go down to the cellar", "That way is shut until you ask Oda for her secret."),
+        ("Search the old well", "That cannot be done here."),
+        ("Listen to the ferrymen's gossip", None),
+        ("Listen to the ferrymen's gossip", "You have done that already."),
+    ]:
+        noted = game.say(message)
+        assert noted["refused"] == game.view()["refused"] == refused
+    assert noted["next"] == ["Go outside to the yard", "Go to the office"]
+
+
+def test_a_scene_for_no_persona_makes_a_new_one(game):
+    before = game.client.get("/personas/ann").json()["personas"]
+    made = game.client.put("/plugins/scenes/scene", json={"user_id": "ann", "example": "tavern"}).json()
+    *after, new = game.client.get("/personas/ann").json()["personas"]
+    assert [each["definition"] for each in after] == [each["definition"] for each in before]
+    assert (made["persona_id"], new["definition"]["name"]) == ("oda-2", "Oda")
+
+
 def test_a_route_is_played_in_plain_language(game, model):
     for message, wants in [
         ("I edge closer to hear the men by the fire.", "gossip"),

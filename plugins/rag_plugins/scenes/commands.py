@@ -15,7 +15,7 @@ from .document import fold
 from .loader import TAVERN, load_scene, tavern
 from .planner import Planner, PlannerUnavailable, open_goals, walk
 from .proposal import named, proposed
-from .rules import Move, State, attempt, moves_here, resume
+from .rules import State, attempt, moves_here, resume
 from .world import Scene, spoken
 
 app = typer.Typer(name="scene", help="Check, plan and play a scene without a model.", no_args_is_help=True)
@@ -88,7 +88,7 @@ def play(file: File = None) -> None:
             elif command == "look":
                 _look(scene, state)
             else:
-                state = _take(scene, state, proposed(line, moves))
+                state = _take(scene, state, line)
                 if scene.locks and not open_goals(scene, state):
                     typer.echo("Every lock is open.")
                     return
@@ -115,12 +115,13 @@ def _lines() -> Iterator[str]:
             yield line
 
 
-def _take(scene: Scene, state: State, proposal: str | None) -> State:
-    outcome = attempt(scene, state, proposal)
+def _take(scene: Scene, state: State, line: str) -> State:
+    outcome = attempt(scene, state, proposed(line, moves_here(scene, state)))
     if outcome.move is None:
-        typer.echo("That is no move here. Give a number from the list, or `hint`, `look` or `quit`.")
+        usage = "That is no move here. Give a number from the list, or `hint`, `look` or `quit`."
+        typer.echo(wording.out_of_reach(scene, state, line) or usage)
     elif outcome.move.missing:
-        typer.echo(wording.refusal(scene, outcome.move) + _needs(outcome.move))
+        typer.echo(f"{wording.refusal(scene, outcome.move)} ({wording.obstacle(scene, outcome.move)})")
     else:
         if outcome.move.name in scene.deeds:
             typer.echo(wording.narration(scene, outcome.move) or "Done.")
@@ -136,11 +137,7 @@ def _look(scene: Scene, state: State) -> None:
         if names:
             typer.echo(f"{label}: {', '.join(names)}")
     for number, move in enumerate(moves_here(scene, state), 1):
-        typer.echo(f"  {number}. {move.action}{_needs(move)}")
-
-
-def _needs(move: Move) -> str:
-    return f" (needs {', '.join(move.missing)})" if move.missing else ""
+        typer.echo(f"  {number}. {move.action}" + (f" ({wording.obstacle(scene, move)})" if move.missing else ""))
 
 
 def _hint(planner: Planner, scene: Scene, state: State) -> str:

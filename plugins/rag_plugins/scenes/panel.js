@@ -15,7 +15,7 @@ function layOut(contexts) {
   const byName = new Map(contexts.map((context) => [context.name, context]));
   const seen = new Set([contexts[0].name]);
   const rows = [];
-  for (let row = [contexts[0].name]; row.length; ) {
+  for (let row = [contexts[0].name]; row.length;) {
     rows.push(row);
     row = row.flatMap((name) => byName.get(name).ways).filter((name) => !seen.has(name) && seen.add(name));
   }
@@ -57,7 +57,7 @@ function map(contexts, state) {
   return svg("svg", attributes, ...edges, ...rooms);
 }
 
-function editor({ h, api, refresh, definition, status }, scope, hasScene) {
+function editor({ h, api, refresh, confirm, chatWith, definition, status }, scope, hasScene) {
   if (status.key.scope !== "admin") return [];
   const stored = definition?.extensions?.scenes;
   const problem = h("pre", { class: "notice bad scene-problem", role: "alert", hidden: true });
@@ -72,25 +72,36 @@ function editor({ h, api, refresh, definition, status }, scope, hasScene) {
       problem.scrollIntoView({ block: "nearest" });
     }
   };
-  const put = (section) => change({ method: "PUT", body: { ...scope, ...section } });
+  const save = async () => {
+    const address = ["/personas", ...[scope.user_id, scope.persona_id].map(encodeURIComponent)].join("/");
+    const now = (await api(address)).definition;
+    const changed = JSON.stringify(now.extensions.scenes) !== JSON.stringify(stored);
+    const text =
+      (changed ? "It was changed elsewhere while you typed. " : "") +
+      "Its text is replaced, and if the rules differ, its games start again.";
+    if (!now.extensions.scenes || (await confirm({ title: "Replace this scene?", text, action: "Replace" })))
+      await change({ method: "PUT", body: { ...scope, source: source.value } });
+  };
   const button = (label, kind, onclick) => h("button", { class: `button small ${kind}`, onclick }, label);
-  const tavern = (kind) => button("Use the tavern", kind, () => put({ example: "tavern" }));
+  const startTavern = async () => {
+    const body = { user_id: scope.user_id, example: "tavern" };
+    await chatWith((await api("/plugins/scenes/scene", { method: "PUT", body })).persona_id);
+  };
+  const text = "Its text is deleted, and its games in progress end.";
+  const remove = async () =>
+    (await confirm({ title: "Remove this scene?", text, action: "Remove" })) &&
+    change({ method: "DELETE", query: scope });
   return [
-    !hasScene && h("div", { class: "row" }, tavern("primary")),
+    !hasScene && h("div", { class: "row centre" }, button("Start the tavern", "primary", startTavern)),
     h(
       "details",
       {},
-      h("summary", {}, hasScene ? "Change the scene" : "Write a scene"),
+      h("summary", {}, hasScene ? "Change the scene" : "Write a scene for this persona"),
       h(
         "div",
         { class: "stack" },
         h("label", { class: "field" }, h("span", {}, "Scene in YAML"), source),
-        h(
-          "div",
-          { class: "row" },
-          button("Save", "primary", () => put({ source: source.value })),
-          hasScene && button("Remove", "danger", () => change({ method: "DELETE", query: scope })),
-        ),
+        h("div", { class: "row" }, button("Save", "primary", save), hasScene && button("Remove", "danger", remove)),
       ),
     ),
     problem,
@@ -114,6 +125,22 @@ function hint({ h, api }, query) {
   return [h("div", { class: "row" }, h("button", { class: "button small", onclick: ask }, "Hint")), answer];
 }
 
+/** Under the conversation, so that a player needs no inspector. */
+export async function afterReply(element, { h, api, send, user, persona, thread, definition }) {
+  if (!definition?.extensions.scenes) return;
+  const query = { user_id: user, persona_id: persona, thread_id: thread };
+  const { scene, moves, refused } = await api("/plugins/scenes/state", { query });
+  if (!scene) return;
+  const chip = ({ action }) => h("button", { class: "button small chip", onclick: () => send(action) }, action);
+  const open = moves.filter((move) => move.allowed);
+  element.append(
+    h("p", { class: refused ? "notice warn" : "muted small" }, refused ?? scene.description),
+    open.length
+      ? h("div", { class: "row scene-moves", role: "group", "aria-label": "What you can do" }, open.map(chip))
+      : h("p", { class: "muted small" }, "There is nothing more to do here."),
+  );
+}
+
 export default async function render(element, context) {
   const { h, api, empty, pairs, send, user, persona, thread } = context;
   const scope = { user_id: user, persona_id: persona };
@@ -121,15 +148,27 @@ export default async function render(element, context) {
   const show = (...nodes) => element.append(...nodes.flat().filter(Boolean));
   const { scene, state, moves, journal } = await api("/plugins/scenes/state", { query });
   if (!scene) {
-    show(empty("No scene", "Give this persona a world to play in."), editor(context, scope, false));
+    show(
+      empty("No scene", "The tavern is an example. It starts as a new persona, Oda."),
+      editor(context, scope, false),
+    );
     return;
   }
   const badges = (names, kind) =>
     names.length
-      ? h("span", { class: "row" }, names.map((name) => h("span", { class: `badge ${kind}` }, spoken(name))))
+      ? h(
+          "span",
+          { class: "row" },
+          names.map((name) => h("span", { class: `badge ${kind}` }, spoken(name))),
+        )
       : h("span", { class: "muted" }, "none");
-  const moveButton = ({ action, allowed }) =>
-    h("button", { class: "button small", disabled: !allowed, onclick: () => send(action) }, action);
+  const moveButton = ({ action, allowed, obstacle }) =>
+    h(
+      "div",
+      {},
+      h("button", { class: "button small", disabled: !allowed, onclick: () => send(action) }, action),
+      obstacle && h("p", { class: "muted small" }, obstacle),
+    );
   show(
     h(
       "div",
@@ -147,14 +186,18 @@ export default async function render(element, context) {
       [`Unlocked, ${state.unlocked.length} of ${scene.locks}`]: badges(state.unlocked, "good"),
     }),
     h("h3", {}, "Moves"),
-    h("div", { class: "row scene-moves" }, moves.map(moveButton)),
+    h("div", { class: "stack tight scene-moves" }, moves.map(moveButton)),
     hint(context, query),
     journal.length > 0 &&
       h(
         "details",
         {},
         h("summary", {}, "The story so far"),
-        h("ol", { start: journal[0].step }, journal.map((entry) => h("li", {}, entry.action))),
+        h(
+          "ol",
+          { start: journal[0].step },
+          journal.map((entry) => h("li", {}, entry.action)),
+        ),
       ),
     editor(context, scope, true),
   );

@@ -90,6 +90,8 @@ class Scenes(Plugin):
             "missing": list(move.missing) if move else [],
             "state": outcome.state.model_dump(mode="json"),
             "hint": hint,
+            "refused": _refused(scene, turn, outcome),
+            "next": list(wording.next_moves(scene, outcome.state)),
         }
         return Resolution(
             blocks=(Block(name="scene", text=wording.direction(scene, outcome)),) if _in_story(turn) else (),
@@ -128,7 +130,7 @@ class Scenes(Plugin):
         state, notes = self._after(scene, turn), turn.notes.get(self.name, {})
         moved = notes.get("verdict") == "applied" and not turn.anonymous
         return Changes(
-            conversation=state.model_dump(mode="json"),
+            conversation=state.model_dump(mode="json") | {"refused": notes.get("refused")},
             rows=(journal.entry(state, str(notes["move"]), str(notes["action"])),) if moved else (),
         )
 
@@ -184,6 +186,15 @@ def _halted(turn: Turn) -> str | None:
         return "the message is out of character"
     action = turn.decision.action_class
     return None if action is ActionClass.COMPLY else f"the Decision is {action}"
+
+
+def _refused(scene: Scene, turn: Turn, outcome: MoveOutcome) -> str | None:
+    """For the player: why the message moved nothing. Talk that tried no move needs no reason."""
+    if _halted(turn):
+        return wording.halted("out_of_character" if turn.reading.out_of_character else turn.decision.action_class)
+    if outcome.move:
+        return wording.obstacle(scene, outcome.move) or None
+    return wording.out_of_reach(scene, outcome.state, turn.message) or None
 
 
 def _message(turn: Turn) -> str:

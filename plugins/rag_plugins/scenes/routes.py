@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from rag_engine.errors import NotFound
 from rag_engine.hooks import Host
-from rag_engine.policy.schemas import Scope
+from rag_engine.policy.schemas import JsonObject, Scope
 
 from . import journal, wording
 from .document import fold
@@ -28,16 +28,20 @@ class SceneUpload(BaseModel):
 def router(plugin: str, host: Host, planner: Planner) -> APIRouter:
     routes = APIRouter()
 
-    def state_of(scene: Scene, scope: Scope, thread_id: str | None) -> State:
-        return resume(scene, host.conversation_state(scope, thread_id, plugin) if thread_id else None)
+    def stored_in(scope: Scope, thread_id: str | None) -> JsonObject:
+        return (host.conversation_state(scope, thread_id, plugin) if thread_id else None) or {}
 
     @routes.put("/scene", openapi_extra={"x-key-scope": "admin"})
     def set_scene(upload: SceneUpload) -> dict[str, Any]:
-        """Give a persona a scene. A faulty one is refused, and the previous one stays."""
+        """Give a persona a scene, or with no `persona_id` make a new one for it. A faulty scene is refused."""
         scope = host.scope(upload.user_id, upload.persona_id)
         section = read_section(upload.model_dump(exclude={"user_id", "persona_id"}))
-        host.set_extension(scope, plugin, section.model_dump(exclude_defaults=True))
-        return {"status": "ok", "scene": _outline(section.scene(), resume(section.scene()))}
+        scene, stored = section.scene(), section.model_dump(exclude_defaults=True)
+        if upload.persona_id:
+            persona = host.set_extension(scope, plugin, stored)
+        else:
+            persona = host.add_persona(scope.user_id, scene.character or scene.name or "Scene", {plugin: stored})
+        return {"status": "ok", "persona_id": persona.persona_id, "scene": _outline(scene, resume(scene))}
 
     @routes.delete("/scene", openapi_extra={"x-key-scope": "admin"})
     def remove_scene(user_id: str = "", persona_id: str | None = None) -> dict[str, str]:
@@ -49,12 +53,14 @@ def router(plugin: str, host: Host, planner: Planner) -> APIRouter:
         """A thread's game as its player may see it. `scene` is null for a persona that has none."""
         scope = host.scope(user_id, persona_id, thread_id)
         if not (scene := scene_of(host.persona(scope), plugin)):
-            return {"scene": None, "state": None, "moves": [], "journal": []}
-        state = state_of(scene, scope, thread_id)
+            return {"scene": None, "state": None, "moves": [], "refused": None, "journal": []}
+        stored = stored_in(scope, thread_id)
+        state = resume(scene, stored)
         return {
             "scene": _outline(scene, state),
             "state": state,
-            "moves": [_shown(move) for move in moves_here(scene, state)],
+            "moves": [_shown(scene, move) for move in moves_here(scene, state)],
+            "refused": stored.get("refused"),
             "journal": journal.latest(host.records, scope, host.lane(scope), thread_id or "", state),
         }
 
@@ -66,17 +72,18 @@ def router(plugin: str, host: Host, planner: Planner) -> APIRouter:
         scope = host.scope(user_id, persona_id, thread_id)
         if not (scene := scene_of(host.persona(scope), plugin)):
             raise NotFound(f"persona {scope.persona_id!r} has no scene")
-        state = state_of(scene, scope, thread_id)
+        state = resume(scene, stored_in(scope, thread_id))
         plan = planner.solve(scene, state, fold(goal) if goal else None)
         moves = [move for move, _ in walk(scene, state, plan or ())]
         hint = wording.hint(scene, moves[0]) if moves else None
-        return {"solvable": plan is not None, "moves": [_shown(move) for move in moves], "hint": hint}
+        return {"solvable": plan is not None, "moves": [_shown(scene, move) for move in moves], "hint": hint}
 
     return routes
 
 
-def _shown(move: Move) -> dict[str, Any]:
-    return {"name": move.name, "handler": move.handler, "action": move.action, "allowed": not move.missing}
+def _shown(scene: Scene, move: Move) -> dict[str, Any]:
+    shown = {"name": move.name, "handler": move.handler, "action": move.action, "allowed": not move.missing}
+    return shown | {"obstacle": wording.obstacle(scene, move) or None}
 
 
 def _outline(scene: Scene, state: State) -> dict[str, Any]:

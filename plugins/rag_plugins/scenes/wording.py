@@ -8,7 +8,8 @@ import jinja2
 
 from rag_engine.policy.stance.passages import quote
 
-from .rules import Move, MoveOutcome
+from .proposal import named
+from .rules import Move, MoveOutcome, State, moves_here
 from .world import Scene, spoken
 
 
@@ -30,9 +31,9 @@ def question(message: str, moves: list[Move]) -> str:
 def direction(scene: Scene, outcome: MoveOutcome) -> str:
     macros, move = _macros(), outcome.move
     if move is None:
-        event = macros.still()
+        event = macros.still(next_moves(scene, outcome.state))
     elif move.missing:
-        event = macros.locked(move, refusal(scene, move))
+        event = macros.locked(move, refusal(scene, move), obstacle(scene, move))
     else:
         event = macros.applied(move, scene.deeds.get(move.name))
     return _line(macros.situation(scene, outcome.state), event)
@@ -41,6 +42,32 @@ def direction(scene: Scene, outcome: MoveOutcome) -> str:
 def refusal(scene: Scene, move: Move | None) -> str:
     deed = move and scene.deeds.get(move.name)
     return deed.refusal if deed and deed.refusal else _line(_macros().refusal(move))
+
+
+def next_moves(scene: Scene, state: State) -> list[str]:
+    return [move.action for move in moves_here(scene, state) if not move.missing]
+
+
+def obstacle(scene: Scene, move: Move) -> str:
+    """What stands in a move's way. It names what is missing, and not what that says."""
+    if move.handler == "shift-context":
+        keys = [scene.locks[lock].action or f"open the {spoken(lock)}" for lock in move.missing]
+        return _line(_macros().shut(keys)) if keys else ""
+    return _line(_macros().lacking(move.missing)) if move.missing else ""
+
+
+def out_of_reach(scene: Scene, state: State, message: str) -> str:
+    """Why a message that names one of the scene's deeds is no move now, or nothing."""
+    deeds = [Move(name, "activate-trigger", name, deed.action or spoken(name)) for name, deed in scene.deeds.items()]
+    if not (name := named(message, deeds)):
+        return ""
+    place = scene.deeds[name].context
+    return _line(_macros().done() if name in state.done else _macros().elsewhere(place in state.visited and place))
+
+
+def halted(cause: str) -> str:
+    """`cause` is the Decision's action class, or `out_of_character`."""
+    return _line(_macros().halted(cause))
 
 
 def hint(scene: Scene, move: Move) -> str:

@@ -111,6 +111,8 @@ class Lock(Trigger):
 
 class Scene(Part):
     name: Line = ""
+    character: Line = ""
+    """The name of a persona that is made for the scene."""
     premise: Text = ""
     start: Name
     mood: Name | None = None

@@ -3,6 +3,7 @@
 import { api, path, streamed } from "./api.js";
 import { go } from "./router.js";
 import { fill, h, refill } from "./ui/dom.js";
+import { count } from "./ui/format.js";
 import { askLine, confirmDeletion } from "./ui/dialogs.js";
 import { button, card, empty, field, hint, iconButton, notice, notify, table } from "./ui/widgets.js";
 
@@ -14,10 +15,11 @@ export async function documentsView(id) {
   const collection = id ?? collections[0] ?? "docs";
   const route = path`/corpus/${collection}/files`;
   const [held, uploads] = [h("div"), h("div", { class: "stack tight", "aria-live": "polite" })];
+  let files = [];
   let queue = Promise.resolve();
 
   async function list() {
-    const { files } = await api(route);
+    ({ files } = await api(route));
     const row = (file) => [
       h("span", { dir: "auto", title: file.path }, file.name, file.path && !file.sha256 && " (incomplete)"),
       file.path ? "ingest" : file.sha256 ? "upload" : "–",
@@ -29,7 +31,13 @@ export async function documentsView(id) {
   }
 
   async function remove(file) {
-    if (!(await confirmDeletion(`Remove ${file.name}?`, "No answer will quote it from now on."))) return;
+    if (
+      !(await confirmDeletion(
+        `Remove ${file.name}?`,
+        `Its ${count(file.passages, "passage")} will be deleted for good.`,
+      ))
+    )
+      return;
     await api(`${route}/${encodeURIComponent(file.id)}`, { method: "DELETE" });
     await list();
     notify("Removed");
@@ -52,8 +60,11 @@ export async function documentsView(id) {
     await list().catch((error) => notify(error.message, "bad"));
   }
 
-  function enqueue(files) {
-    for (const file of files) {
+  async function enqueue(chosen) {
+    const replaced = chosen.map((file) => file.name).filter((name) => files.some((file) => file.name === name));
+    const consequence = "The passages of the version that is here now are deleted, and the new one's take their place.";
+    if (replaced.length && !(await confirmDeletion(`Replace ${replaced.join(", ")}?`, consequence, "Replace"))) return;
+    for (const file of chosen) {
       const bar = h("progress", { "aria-label": `Progress of ${file.name}` });
       const line = h("div", {}, notice("", h("div", { class: "spread" }, h("span", {}, file.name), bar)));
       uploads.append(line);
@@ -76,7 +87,7 @@ export async function documentsView(id) {
   const select = h("select", { onchange: () => go("documents", select.value) }, names.map(option));
   const ondrop = (event) => {
     event.preventDefault();
-    enqueue(event.dataTransfer.files);
+    enqueue([...event.dataTransfer.files]);
   };
   await list();
   return h(

@@ -3,6 +3,7 @@
 import { chatView } from "./chat/view.js";
 import { compareView } from "./compare.js";
 import { documentsView } from "./documents.js";
+import { missing } from "./missing.js";
 import { personasView } from "./personas/view.js";
 import { reportsView } from "./reports.js";
 import { current, link } from "./router.js";
@@ -39,16 +40,20 @@ async function show() {
 async function load(signal) {
   const { section, id } = current();
   if (!session.status) await loadStatus();
-  const name = sections().includes(section) ? section : "chat";
-  drawSections(name);
+  drawSections(section);
+  if (!sections().includes(section)) {
+    return Object.hasOwn(VIEWS, section)
+      ? missing("This screen needs an admin key", "The key that you gave may only chat.", "chat")
+      : missing("There is no such screen", "The address may be mistyped.", "chat");
+  }
   await loadPersonas();
-  return VIEWS[name](id, signal);
+  return VIEWS[section](id, signal);
 }
 
 const sections = () => Object.keys(VIEWS).filter((name) => isAdmin() || !["documents", "reports"].includes(name));
 
 function drawSections(open) {
-  document.title = `${capital(open)} · rag-engine`;
+  document.title = `${sections().includes(open) ? capital(open) : "Not found"} · rag-engine`;
   const tab = (name) =>
     h("a", { href: link(name), "aria-current": name === open && "page", "data-key": name }, icon(name), capital(name));
   refill(document.getElementById("sections"), sections().map(tab));

@@ -37,6 +37,8 @@ export async function loadPersonas() {
   session.personas = (await api(path`/personas/${session.user}`)).personas;
 }
 
+export const loadThreads = () => api(path`/threads/list/${session.user}`);
+
 export const findPersona = (id) => session.personas.find((persona) => persona.definition.persona_id === id);
 
 export const nameOf = (id) => findPersona(id)?.definition.name || id;

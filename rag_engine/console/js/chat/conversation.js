@@ -1,7 +1,8 @@
 // One thread's turns and its reply in progress. It outlives the screen, so a reply goes on while the user looks elsewhere.
 
 import { api, path, streamTurn } from "../api.js";
-import { session } from "../session.js";
+import { readDraft, writeDraft } from "../drafts.js";
+import { findPersona, loadPersonas, loadThreads, nameOf, personaPath, session } from "../session.js";
 import { shorten } from "../ui/format.js";
 
 const TITLE_CHARS = 60;
@@ -14,14 +15,23 @@ addEventListener("pagehide", () => opened.forEach((conversation) => conversation
 /** `thread` is an item of the thread list, or null for a conversation that has not begun. */
 export async function openConversation(thread) {
   const conversation = opened.get(thread?.thread_id) ?? new Conversation(thread);
-  if (thread && !conversation.pending) await conversation.load(thread);
+  if (!thread) await conversation.assign(findPersona(preferredPersona()) ? preferredPersona() : conversation.persona);
+  else if (!conversation.pending) await conversation.load(thread);
   return conversation;
+}
+
+/** Moves what was typed in a thread that is gone to the next new chat. Says whether there was anything. */
+export function rescueDraft(id) {
+  const typed = readDraft(`chat.${id}`);
+  if (typed) writeDraft("chat.null", [readDraft("chat.null"), typed].filter(Boolean).join("\n\n"));
+  writeDraft(`chat.${id}`, null);
+  return Boolean(typed);
 }
 
 /** The persona with which the next new conversation starts. */
 export const preferPersona = (id) => sessionStorage.setItem(PERSONA, id);
 
-export const preferredPersona = () => sessionStorage.getItem(PERSONA);
+const preferredPersona = () => sessionStorage.getItem(PERSONA);
 
 // crypto.randomUUID exists only on HTTPS and loopback.
 const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -47,6 +57,11 @@ class Conversation extends EventTarget {
   pending = null;
   /** {error, retry} after a turn that failed. */
   failed = null;
+  /** What a character opens with, and before the first message the greetings to choose it from. */
+  greeting = null;
+  greetings = [];
+  /** Why nothing more can be sent: the thread or its persona was deleted elsewhere. */
+  gone = null;
   #unanswered = null;
   #stopper = null;
 
@@ -58,15 +73,11 @@ class Conversation extends EventTarget {
 
   /** What is typed and not yet sent. It survives a reload. */
   get draft() {
-    return sessionStorage.getItem(this.#draftKey) ?? "";
+    return readDraft(`chat.${this.id}`) ?? "";
   }
 
   set draft(text) {
-    sessionStorage.setItem(this.#draftKey, text);
-  }
-
-  get #draftKey() {
-    return `rag-engine.draft.${session.user}.${this.id}`;
+    writeDraft(`chat.${this.id}`, text);
   }
 
   async load(thread) {
@@ -74,18 +85,52 @@ class Conversation extends EventTarget {
     const [turns, lines] = await Promise.all([read("turns"), read("messages")]);
     this.turns = [...loggedBefore(turns[0], lines, thread.persona_id ?? this.persona), ...turns];
     this.persona = thread.persona_id ?? this.turns.at(-1)?.persona_id ?? this.persona;
+    this.greeting = lines[0]?.role === "assistant" ? lines[0].content : null;
+    this.gone = null;
     opened.set(this.id, this);
   }
 
   async assign(persona) {
     try {
-      if (this.id)
+      if (!this.id) await this.#offerGreetings(persona);
+      else if (await this.checkExists())
         await api(path`/threads/${this.id}/persona`, { body: { user_id: session.user, persona_id: persona } });
       this.persona = persona;
       preferPersona(persona);
     } finally {
       this.#emit("change");
     }
+  }
+
+  /** The service would quietly make a deleted thread or persona anew, so this is asked before it is written to. */
+  async checkExists() {
+    const name = nameOf(this.persona);
+    let gone;
+    if (this.id) {
+      const listed = (await loadThreads()).some((each) => each.thread_id === this.id);
+      gone = listed ? null : "This thread was deleted or archived elsewhere.";
+    } else {
+      await loadPersonas();
+      gone = findPersona(this.persona) ? null : `${name} was deleted elsewhere.`;
+    }
+    if (gone !== this.gone) {
+      this.gone = gone;
+      this.#emit("change");
+    }
+    return !gone;
+  }
+
+  chooseGreeting(step) {
+    const { greetings } = this;
+    this.greeting = greetings.at((greetings.indexOf(this.greeting) + step) % greetings.length);
+    this.#emit("change");
+  }
+
+  async #offerGreetings(persona) {
+    const hasCard = findPersona(persona)?.definition.extensions.character_card;
+    this.greetings = hasCard ? [...new Set((await api(`${personaPath(persona)}/greetings`)).greetings)] : [];
+    this.greeting = this.greetings[0] ?? null;
+    this.gone = null;
   }
 
   send(message) {
@@ -115,6 +160,7 @@ class Conversation extends EventTarget {
     this.#stopper = new AbortController();
     this.#emit("change");
     try {
+      if (!(await this.checkExists())) throw new Error(this.gone);
       if (!this.id) await this.#begin(message);
       const turn = await this.#ask(message, regenerate);
       this.turns = [...(regenerate ? this.turns.slice(0, -1) : this.turns), turn];
@@ -122,7 +168,7 @@ class Conversation extends EventTarget {
     } catch (error) {
       this.giveBack();
       const retry = () => (regenerate ? this.regenerate() : this.send(this.draft.trim() || message));
-      if (!this.#stopper.signal.aborted) this.failed = { error, retry, kept: !regenerate };
+      if (!this.#stopper.signal.aborted && !this.gone) this.failed = { error, retry, kept: !regenerate };
     }
     this.pending = null;
     this.#emit("change");
@@ -130,7 +176,8 @@ class Conversation extends EventTarget {
 
   async #begin(message) {
     const body = { user_id: session.user, persona_id: this.persona, title: shorten(message, TITLE_CHARS) };
-    const { thread_id: id } = await api("/threads/new", { body });
+    const { thread_id: id } = await api("/threads/new", { body: { ...body, greeting: this.greeting ?? "" } });
+    this.greetings = [];
     const typed = this.draft;
     this.draft = "";
     this.id = id;

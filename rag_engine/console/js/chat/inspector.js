@@ -1,7 +1,7 @@
 // The side pane of the chat: why a reply is as it is, the conversation's plots, and plugins' panels.
 
 import { session } from "../session.js";
-import { fill, h } from "../ui/dom.js";
+import { fill, h, refill } from "../ui/dom.js";
 import { empty, failure, iconButton } from "../ui/widgets.js";
 import { why } from "../why.js";
 import { renderPanel } from "./panels.js";
@@ -77,9 +77,7 @@ export function inspector(conversation, onClose) {
       fill(content, failure(error));
     }
     if (drawing !== content) return;
-    const focused = body.contains(document.activeElement);
-    fill(body, content);
-    if (focused) body.focus({ preventScroll: true });
+    refill(body, content);
   }
 
   function show(selected) {

@@ -15,13 +15,13 @@ export const replyText = (text) =>
     ? markdown(text)
     : h("div", { class: "thinking", role: "img", "aria-label": "Thinking" }, h("i"), h("i"), h("i"));
 
-function frame(persona, { badges, selected, busy }, ...content) {
+function frame(persona, { kind = "Reply", badges, selected, busy }, ...content) {
   const name = nameOf(persona);
   return h(
     "article",
     {
       class: "reply",
-      "aria-label": `Reply from ${name}`,
+      "aria-label": `${kind} from ${name}`,
       "aria-current": selected && "true",
       "aria-busy": busy && "true",
     },
@@ -31,6 +31,25 @@ function frame(persona, { badges, selected, busy }, ...content) {
 }
 
 export const pendingReply = (persona, body) => frame(persona, { busy: true }, body);
+
+/** Until the first message is sent, the user may page through a card's greetings. */
+export function greeting(conversation) {
+  const { greeting: text, greetings, turns, persona, pending } = conversation;
+  if (!text) return null;
+  const page = (symbol, name, step) =>
+    iconButton(symbol, name, () => conversation.chooseGreeting(step), { kind: "small" });
+  const pager =
+    greetings.length > 1 &&
+    !pending &&
+    h(
+      "footer",
+      { class: "row" },
+      page("back", "Previous greeting", -1),
+      h("small", { class: "number", "aria-live": "polite" }, `${greetings.indexOf(text) + 1} of ${greetings.length}`),
+      page("forward", "Next greeting", 1),
+    );
+  return frame(turns[0]?.persona_id ?? persona, { kind: "Greeting" }, markdown(text), pager);
+}
 
 export function reply(turn, { selected, onInspect, onRegenerate }) {
   const copy = () => navigator.clipboard.writeText(turn.answer).then(() => notify("Copied"));
@@ -57,6 +76,17 @@ export function handover(previous, persona) {
   if (!previous || previous.persona_id === persona) return null;
   return h("p", { class: "handover" }, `${nameOf(persona)} takes over, and does not see what was said to others.`);
 }
+
+export const goneNotice = (cause, onRestart) =>
+  notice(
+    "bad",
+    h(
+      "div",
+      { class: "spread" },
+      h("div", {}, h("strong", {}, cause), h("p", {}, "Nothing more can be sent here. What you typed is kept.")),
+      button("Start a new chat", onRestart, { kind: "small" }),
+    ),
+  );
 
 export function failedTurn({ error, retry, kept }) {
   const title = error.code === "model_unavailable" ? "The model did not answer" : "No reply came";

@@ -5,10 +5,8 @@ import { go, link } from "../router.js";
 import { nameOf, session } from "../session.js";
 import { askLine, confirmDeletion } from "../ui/dialogs.js";
 import { h } from "../ui/dom.js";
-import { when } from "../ui/format.js";
+import { count, when } from "../ui/format.js";
 import { hint, iconButton } from "../ui/widgets.js";
-
-export const loadThreads = () => api(path`/threads/list/${session.user}`);
 
 export const titleOf = (thread) => thread.title || "Untitled";
 
@@ -24,10 +22,13 @@ export function threadList(threads, conversation, onChange) {
   }
 
   async function remove(thread) {
-    const consequence = "Its messages, and what the persona remembers of them, are deleted for good.";
+    const consequence =
+      `Its ${count(conversation.turns.length, "exchange")}, their traces and review marks, and what the persona ` +
+      "remembers of them are deleted for good.";
     if (!(await confirmDeletion(`Delete “${titleOf(thread)}”?`, consequence))) return;
     conversation.stop();
     await api(path`/threads/${thread.thread_id}`, { method: "DELETE", query });
+    conversation.draft = "";
     go("chat");
   }
 

@@ -2,27 +2,35 @@
 
 import { personaOptions } from "../badges.js";
 import { composer } from "../composer.js";
+import { missing } from "../missing.js";
 import { modelStatus } from "../model-status.js";
 import { go, link } from "../router.js";
-import { findPersona, nameOf } from "../session.js";
+import { loadThreads, nameOf } from "../session.js";
+import { confirm } from "../ui/dialogs.js";
 import { fill, h, refill } from "../ui/dom.js";
-import { announce, button, iconButton } from "../ui/widgets.js";
-import { openConversation, preferredPersona } from "./conversation.js";
+import { announce, button, hint, iconButton } from "../ui/widgets.js";
+import { openConversation, rescueDraft } from "./conversation.js";
 import { inspector } from "./inspector.js";
-import { failedTurn, handover, pendingReply, reply, replyText, userMessage } from "./messages.js";
-import { loadThreads, threadList, titleOf } from "./threads.js";
+import { failedTurn, goneNotice, greeting, handover, pendingReply, reply, replyText, userMessage } from "./messages.js";
+import { afterReply } from "./panels.js";
+import { threadList, titleOf } from "./threads.js";
 import { followUps, welcome } from "./welcome.js";
 
 const FOLLOW_WITHIN_PX = 120;
+const NO_ASKING = "rag-engine.regenerate-without-asking";
 const roomForInspector = matchMedia("(min-width: 1100px)");
 
 export async function chatView(id, signal) {
   let threads = await loadThreads();
   const thread = threads.find((each) => each.thread_id === id) ?? null;
+  if (id && !thread) {
+    const kept = rescueDraft(id) ? " What you had typed in it is in the new chat." : "";
+    return missing("There is no such thread", `It was deleted or archived, or is another user's.${kept}`, "chat");
+  }
   const conversation = await openConversation(thread);
-  if (!thread && findPersona(preferredPersona())) conversation.persona = preferredPersona();
   let selected = null;
   let dismissed = false;
+  let adding = null;
 
   const send = (text) => {
     box.focus();
@@ -42,6 +50,7 @@ export async function chatView(id, signal) {
   });
   const log = h("div", { class: "log column" });
   const live = h("div");
+  const added = h("div", { class: "after-reply" });
   const scroller = h("div", { class: "scroll" }, log);
   const threadsButton = iconButton("list", "Threads", () => showPane("threads"), { kind: "narrow-only" });
   const inspectorButton = side && iconButton("why", "Inspector", () => inspect(null), { kind: "inspector-toggle" });
@@ -110,7 +119,7 @@ export async function chatView(id, signal) {
   }
 
   function draw() {
-    const { pending, failed, persona } = conversation;
+    const { pending, failed, gone, persona } = conversation;
     const turns = pending?.regenerate ? conversation.turns.slice(0, -1) : conversation.turns;
     const shown = selected ?? conversation.turns.at(-1);
     const invited = roomForInspector.matches && !dismissed && Boolean(shown || pending);
@@ -128,18 +137,44 @@ export async function chatView(id, signal) {
     element.classList.toggle("inspecting", inspecting);
     refill(
       log,
-      !turns.length && !pending && !failed && welcome(send),
+      greeting(conversation) ?? (!turns.length && !pending && !failed && !gone && welcome(send)),
       turns.map(exchange),
       handover(turns.at(-1), persona),
       pending && [userMessage(pending.message), pendingReply(persona, fill(live, replyText(pending.text)))],
       failed ? failedTurn(failed) : !pending && followUps(turns, send),
+      gone ? goneNotice(gone, restart) : !pending && added,
     );
+    if (pending) fill(added);
+    else drawAdded();
     fill(picker, personaOptions(persona));
     box.update({ text: conversation.draft, busy: Boolean(pending), placeholder: `Message ${nameOf(persona)}` });
     if (inspecting) side.show(shown);
   }
 
-  function regenerate() {
+  async function drawAdded() {
+    const parts = (adding = afterReply({ conversation, turn: conversation.turns.at(-1), redraw: draw }));
+    const ready = await parts;
+    if (adding !== parts) return;
+    following(() => refill(added, ready));
+    // What a plugin offers takes the place of the general welcome.
+    if (ready.length) log.querySelector(".welcome")?.remove();
+  }
+
+  function restart() {
+    if (conversation.id) rescueDraft(conversation.id);
+    go("chat");
+  }
+
+  async function regenerate() {
+    if (!sessionStorage.getItem(NO_ASKING)) {
+      const always = h("input", { type: "checkbox" });
+      const content = [
+        hint("The new reply takes its place, and this one is deleted for good."),
+        h("label", { class: "row" }, always, "Do not ask again in this tab"),
+      ];
+      if (!(await confirm({ title: "Replace this reply?", content, action: "Regenerate" }))) return;
+      if (always.checked) sessionStorage.setItem(NO_ASKING, "yes");
+    }
     box.focus();
     return conversation.regenerate();
   }
@@ -171,6 +206,7 @@ export async function chatView(id, signal) {
   };
   for (const [name, listener] of Object.entries(listeners)) conversation.addEventListener(name, listener, { signal });
   roomForInspector.addEventListener("change", draw, { signal });
+  addEventListener("focus", () => conversation.checkExists().catch(console.warn), { signal });
   drawThreads();
   return element;
 }

@@ -2,7 +2,7 @@
 
 import { api, download, path } from "../api.js";
 import { go } from "../router.js";
-import { findPersona, loadPersonas, nameOf, personaPath, session } from "../session.js";
+import { findPersona, loadPersonas, loadThreads, nameOf, personaPath, session } from "../session.js";
 import { askLine, confirm, confirmDeletion } from "../ui/dialogs.js";
 import { h } from "../ui/dom.js";
 import { count } from "../ui/format.js";
@@ -12,11 +12,8 @@ const ID_CHARS = 48;
 
 export const create = () => add({ title: "New persona", action: "Create" }, {});
 
-export const duplicate = (id, draft) =>
-  add(
-    { title: `Duplicate ${nameOf(id)}`, value: `${nameOf(id)} copy`, action: "Duplicate" },
-    { ...draft, extensions: findPersona(id).definition.extensions },
-  );
+export const duplicate = (id, fields) =>
+  add({ title: `Duplicate ${nameOf(id)}`, value: `${nameOf(id)} copy`, action: "Duplicate" }, fields);
 
 async function add(question, fields) {
   const name = await askLine({ ...question, name: "Name" });
@@ -24,7 +21,7 @@ async function add(question, fields) {
   // Another tab may have taken an id since this screen was drawn.
   await loadPersonas();
   const id = freeId(name);
-  await api(personaPath(id), { method: "PUT", body: { ...fields, name } });
+  await api(personaPath(id), { method: "PUT", body: { ...fields, name, if_match_updated_at: null } });
   go("personas", id);
 }
 
@@ -58,8 +55,9 @@ export async function exportCard(id) {
 
 /** Resolves to whether it was deleted. */
 export async function remove(id) {
+  const threads = (await loadThreads()).filter((thread) => thread.persona_id === id);
   const consequence =
-    "Every chat with it, its memory, its definition and all it has learned are deleted for good. " +
+    `Its ${count(threads.length, "thread")}, its memory, its definition and all it has learned are deleted for good. ` +
     "A preset returns to how it began.";
   if (!(await confirmDeletion(`Delete ${nameOf(id)}?`, consequence))) return false;
   const { counts } = await api(personaPath(id), { method: "DELETE" });

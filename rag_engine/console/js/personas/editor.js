@@ -1,29 +1,22 @@
 // One persona: its definition as a form, and below it what it has learned.
 
-import { api } from "../api.js";
 import { avatar } from "../badges.js";
 import { preferPersona } from "../chat/conversation.js";
 import { go, link } from "../router.js";
-import { findPersona, isAdmin, nameOf, personaPath } from "../session.js";
+import { findPersona, isAdmin, nameOf } from "../session.js";
 import { fill, h, refill } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
-import { button, card, field, form, notify } from "../ui/widgets.js";
+import { button, card, field, form, textInput } from "../ui/widgets.js";
 import { SLIDERS } from "../words.js";
 import { duplicate, exportCard, remove } from "./actions.js";
+import { cardFields } from "./card-fields.js";
 import { collectionsField } from "./collections.js";
+import { PersonaDraft } from "./draft.js";
 import { learned, records } from "./learned.js";
 import { ledger } from "./ledger.js";
 import { preview } from "./preview.js";
+import { saveBar } from "./save-bar.js";
 import { slider } from "./slider.js";
-
-/** Edits by persona id, kept while the user looks at other screens. */
-const unsaved = new Map();
-addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
-
-function saved(id) {
-  const { name, description, role_overlay, sliders, collections } = findPersona(id).definition;
-  return { name, description, role_overlay, sliders, collections };
-}
 
 export function editor(id, reload, signal) {
   const element = h("div", { class: "scroll editor" });
@@ -31,37 +24,26 @@ export function editor(id, reload, signal) {
   const sliders = h("div", { class: "sliders" });
   const state = h("div", { class: "stack loose" });
   const samples = preview(signal);
-  const draft = () => unsaved.get(id) ?? saved(id);
-  const saveBar = h(
-    "div",
-    { class: "save-bar", hidden: !unsaved.has(id) },
-    h("span", { class: "grow" }, "Unsaved changes"),
-    button("Discard", discard),
-    button("Save", null, { kind: "primary", type: "submit", form: "definition" }),
-  );
+  const draft = new PersonaDraft(id);
+  const bar = saveBar(draft, saved, signal);
+  let sheet = null;
+  const identity = h("div", { class: "stack loose" });
 
   function edit(changes) {
-    unsaved.set(id, { ...draft(), ...changes });
-    if (JSON.stringify(draft()) === JSON.stringify(saved(id))) unsaved.delete(id);
-    saveBar.hidden = !unsaved.has(id);
+    draft.edit(changes);
+    bar.update();
   }
 
   function move(key, value) {
-    edit({ sliders: { ...draft().sliders, [key]: value } });
-    samples.show(draft());
+    edit({ sliders: { ...draft.values.sliders, [key]: value } });
+    samples.show(draft.values);
   }
 
-  function discard() {
-    unsaved.delete(id);
-    go("personas", id);
-  }
-
-  async function save() {
-    await api(personaPath(id), { method: "PUT", body: draft() });
+  async function saved(merged) {
     await refresh();
-    edit({});
-    samples.show(draft());
-    notify("Saved");
+    if (merged) drawIdentity();
+    else if (!draft.changes.card) sheet?.saved();
+    samples.show(draft.values);
   }
 
   async function refresh() {
@@ -76,7 +58,7 @@ export function editor(id, reload, signal) {
 
   function draw() {
     const persona = findPersona(id);
-    fill(
+    refill(
       header,
       h(
         "a",
@@ -94,9 +76,9 @@ export function editor(id, reload, signal) {
         "div",
         { class: "row actions" },
         isAdmin() && [
-          button("Duplicate", () => duplicate(id, draft())),
+          button("Duplicate", () => duplicate(id, draft.whole)),
           button("Export", () => exportCard(id)),
-          button("Delete", async () => (await remove(id)) && unsaved.delete(id), { kind: "danger" }),
+          button("Delete", async () => (await remove(id)) && draft.discard(), { kind: "danger" }),
         ],
         button("Chat", chat, { kind: "primary", symbol: "chat" }),
       ),
@@ -104,48 +86,61 @@ export function editor(id, reload, signal) {
     const offsets = persona.state.learned_offsets;
     refill(
       sliders,
-      Object.keys(SLIDERS).map((key) => slider(key, draft().sliders[key], offsets, (value) => move(key, value))),
+      Object.keys(SLIDERS).map((key) => slider(key, draft.values.sliders[key], offsets, (value) => move(key, value))),
     );
     refill(state, h("div", { class: "two-up" }, ledger(persona, refresh), learned(persona, refresh)), records(persona));
   }
 
-  const text = (tag, key, attributes, blank = "") => {
-    const oninput = ({ target }) => edit({ [key]: target.value || blank });
-    return Object.assign(h(tag, { ...attributes, dir: "auto", oninput }), { value: draft()[key] ?? "" });
-  };
+  function drawIdentity() {
+    const { definition } = findPersona(id);
+    const text = (key, attributes, blank = "") =>
+      textInput(draft.values[key], (value) => edit({ [key]: value || blank }), { ...attributes, "data-key": key });
+    const playsCard = isAdmin() && definition.role_overlay && definition.extensions.character_card;
+    const overlay = text("role_overlay", { rows: 5, placeholder: "Optional: a character sheet and a scenario" }, null);
+    sheet = playsCard ? cardFields(definition, draft.changes.card, (card) => edit({ card })) : null;
+    refill(
+      identity,
+      card(
+        "Identity",
+        null,
+        h(
+          "div",
+          { class: "name-fields" },
+          field("Name", text("name", { maxlength: 200 })),
+          field("Description", text("description")),
+        ),
+        field("Instructions", text("instructions", { rows: 3 }), "Its system prompt. They make no fiction."),
+        !playsCard &&
+          field(
+            "Role overlay",
+            overlay,
+            "With an overlay the conversation is fiction, and decisions are played in character.",
+          ),
+      ),
+      sheet?.element,
+      card(
+        "Documents",
+        "It quotes only from these collections.",
+        collectionsField(draft.values.collections, (collections) => edit({ collections })),
+      ),
+    );
+  }
+
   const definition = form(
     { id: "definition", class: "stack loose" },
-    save,
+    bar.save,
     h(
       "div",
       { class: "two-up" },
       card("Temperament", "Learning can move a slider only within its shaded band.", sliders),
       card("What it would decide", "Live, from these settings. No model is called.", samples.element),
     ),
-    card(
-      "Identity",
-      null,
-      h(
-        "div",
-        { class: "name-fields" },
-        field("Name", text("input", "name", { maxlength: 200 })),
-        field("Description", text("input", "description")),
-      ),
-      field(
-        "Role overlay",
-        text("textarea", "role_overlay", { rows: 5, placeholder: "Optional: a character sheet and a scenario" }, null),
-        "With an overlay the conversation is fiction, and decisions are played in character.",
-      ),
-    ),
-    card(
-      "Documents",
-      "It quotes only from these collections.",
-      collectionsField(draft().collections, (collections) => edit({ collections })),
-    ),
+    identity,
   );
   draw();
-  samples.show(draft());
+  drawIdentity();
+  samples.show(draft.values);
   for (const control of definition.querySelectorAll("input, textarea")) control.disabled = !isAdmin();
   const readOnly = !isAdmin() && h("p", { class: "notice info" }, "Changing a persona needs an admin key.");
-  return fill(element, h("div", { class: "page stack loose" }, header, readOnly, definition, state, saveBar));
+  return fill(element, h("div", { class: "page stack loose" }, header, readOnly, definition, state, bar.element));
 }

@@ -1,20 +1,34 @@
 // The personas screen: the list, and the one that is open. On a phone, one shows at a time.
 
 import { avatar } from "../badges.js";
-import { link } from "../router.js";
+import { missing } from "../missing.js";
+import { go, link } from "../router.js";
 import { findPersona, isAdmin, loadPersonas, nameOf, session } from "../session.js";
 import { fill, h, refill } from "../ui/dom.js";
 import { button, failure } from "../ui/widgets.js";
 import { create, importCard } from "./actions.js";
+import { PersonaDraft } from "./draft.js";
 import { editor } from "./editor.js";
 
+function deleted(id) {
+  const draft = new PersonaDraft(id);
+  const restore = () => draft.save(null).then(() => go("personas", id));
+  return missing(
+    "There is no such persona",
+    `It was deleted, or is another user's.${draft.edited ? " Your unsaved edits to it are kept in this tab." : ""}`,
+    "personas",
+    draft.edited && button("Save it again", restore),
+  );
+}
+
 export function personasView(id, signal) {
+  if (id && !findPersona(id)) return deleted(id);
   const openId = (findPersona(id) ?? session.personas[0]).definition.persona_id;
   const list = h("ul", { class: "items" });
   const problem = h("div");
   const chooser = h("input", {
     type: "file",
-    accept: ".json,.png",
+    accept: ".json,.png,.charx",
     hidden: true,
     onchange: () => upload(chooser.files[0]),
   });

@@ -1,10 +1,11 @@
 // Modal questions. The browser's own <dialog> holds the focus and closes on Escape.
 
-import { h } from "./dom.js";
+import { h, successorOf } from "./dom.js";
 import { button, field, form } from "./widgets.js";
 
 /** Resolves to whether the user confirmed. */
 export function confirm({ title, content, action, danger = false }) {
+  const opener = document.activeElement;
   const submit = button(action, null, { type: "submit", kind: danger ? "danger solid" : "primary" });
   const dialog = h(
     "dialog",
@@ -27,13 +28,15 @@ export function confirm({ title, content, action, danger = false }) {
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
       dialog.remove();
+      // The browser gives the focus back only if the opener has not been drawn again meanwhile.
+      if (!opener.isConnected) successorOf(opener, document.body)?.focus();
       resolve(dialog.returnValue === "yes");
     });
   });
 }
 
-export const confirmDeletion = (title, consequence) =>
-  confirm({ title, content: h("p", { class: "muted" }, consequence), action: "Delete", danger: true });
+export const confirmDeletion = (title, consequence, action = "Delete") =>
+  confirm({ title, content: h("p", { class: "muted" }, consequence), action, danger: true });
 
 /** Resolves to one line of text, or to null. */
 export async function askLine({ title, name, value = "", action }) {

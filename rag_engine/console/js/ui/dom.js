@@ -13,11 +13,24 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** Fills an element again. If a control with a `data-key` had the focus, its successor gets it. */
+const identity = (control) => control.dataset.key ?? control.ariaLabel ?? control.textContent;
+
+const namesakes = (control, within) =>
+  [...within.querySelectorAll(control.tagName)].filter((each) => identity(each) === identity(control));
+
+/** The control that has taken another's place: the one with the same `data-key`, or else the same name. */
+export const successorOf = (control, within, place = 0) => namesakes(control, within)[place];
+
+/** Fills an element again. The focus goes to the successor of the control that had it, or else to the element. */
 export function refill(element, ...children) {
-  const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
+  const focused = element.contains(document.activeElement) && document.activeElement;
+  const place = focused && namesakes(focused, element).indexOf(focused);
   fill(element, children);
-  if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+  if (!focused || focused === document.activeElement) return element;
+  const successor = focused.isConnected ? focused : successorOf(focused, element, place);
+  if (!successor && !element.hasAttribute("tabindex")) element.tabIndex = -1;
+  (successor ?? element).focus({ preventScroll: true });
+  return element;
 }
 
 function build(element, attributes, children) {

@@ -15,6 +15,7 @@ const PATHS = {
   list: "M4 7h16M4 12h16M4 17h10",
   close: "M6 6l12 12M18 6 6 18",
   back: "M14 6l-6 6 6 6",
+  forward: "M10 6l6 6-6 6",
   edit: "M5 19l1-4L16 5l3 3L9 18zM14 7l3 3",
   remove: "M5 7h14M10 7V4h4v3M7 7l1 13h8l1-13",
   upload: "M12 15V4M8 8l4-4 4 4M5 15v5h14v-5",

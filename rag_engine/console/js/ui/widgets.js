@@ -25,6 +25,18 @@ export const empty = (title, ...text) => h("div", { class: "empty" }, h("strong"
 export const field = (name, control, hint) =>
   h("label", { class: "field" }, h("span", {}, name), control, hint && h("small", {}, hint));
 
+/** A text area if it is given `rows`, and else one line. */
+export function textInput(value, onChange, attributes = {}) {
+  const oninput = ({ target }) => onChange(target.value);
+  const control = h(attributes.rows ? "textarea" : "input", { ...attributes, dir: "auto", oninput });
+  return Object.assign(control, { value: value ?? "" });
+}
+
+export function checkbox(name, checked, onChange) {
+  const onchange = ({ target }) => onChange(target.checked);
+  return h("label", { class: "row" }, h("input", { type: "checkbox", checked: Boolean(checked), onchange }), name);
+}
+
 export const hint = (...text) => h("p", { class: "muted small" }, text);
 
 export const section = (title, ...content) => h("section", { class: "stack" }, h("h3", {}, title), content);

@@ -1,0 +1,25 @@
+// What is typed and not yet sent or saved. It is kept for this tab and user, through reloads.
+
+import { session } from "./session.js";
+
+/** Drafts that the browser had no room for. */
+const overflow = new Map();
+addEventListener("beforeunload", (event) => overflow.size && event.preventDefault());
+
+const keyOf = (name) => `rag-engine.typed.${session.user}.${name}`;
+
+export function readDraft(name) {
+  return JSON.parse(overflow.get(keyOf(name)) ?? sessionStorage.getItem(keyOf(name)));
+}
+
+/** Null or an empty text removes it. */
+export function writeDraft(name, value) {
+  const key = keyOf(name);
+  overflow.delete(key);
+  sessionStorage.removeItem(key);
+  try {
+    if (value) sessionStorage.setItem(key, JSON.stringify(value));
+  } catch {
+    overflow.set(key, JSON.stringify(value));
+  }
+}
