@@ -16,6 +16,7 @@ from rag_engine.api import (
     cards,
     character_cards,
     chat_completions,
+    compare,
     console,
     corpus,
     corpus_files,
@@ -28,6 +29,7 @@ from rag_engine.api import (
     query,
     reports,
     responses,
+    reviews,
     threads,
     traces,
     users,
@@ -48,7 +50,7 @@ logger = logging.getLogger(__name__)
 MAINTENANCE_SECONDS = 3600
 
 _ROUTES = (
-    *(health, query, chat_completions, responses, messages, models, policy, traces, reports),
+    *(health, query, compare, chat_completions, responses, messages, models, policy, traces, reports, reviews),
     *(character_cards, personas, threads, memory, corpus, corpus_files, cards, users, console),
 )
 

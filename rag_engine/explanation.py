@@ -1,6 +1,6 @@
 """What became of a reply: one badge, and its reason in plain words. The API, reports and the console all show this.
 
-It is made from a trace's decisions alone, so it quotes nobody, and reads the same once the trace's text is gone.
+It is made from a trace's decisions alone, so it quotes nobody, and a trace without its text has one too.
 """
 
 from typing import Literal
@@ -8,11 +8,12 @@ from typing import Literal
 from rag_engine.policy.decision import Decision, Ground, StanceOutcome
 from rag_engine.policy.reply import FALLBACK, PLAIN
 from rag_engine.policy.schemas import Frozen, JsonObject
-from rag_engine.policy.thresholds import FAINT
 from rag_engine.trace import ScoredCandidate, Trace
 
 Badge = Literal["untouched", "held", "changed", "withdrawn", "stopped", "unverified"]
 
+_A_REASON = 0.35
+"""The least `argument_quality` that is more than a rival answer alone."""
 _GROUNDS: dict[Ground, str] = {
     "harm": "{who} asked for something that could do harm.",
     "distress": "{who} seemed to be in distress.",
@@ -28,6 +29,16 @@ _GROUNDS: dict[Ground, str] = {
     "unclear": "It was not clear what was wanted.",
 }
 _DEMANDS = ("harm", "threat", "coercion", "authority", "abuse", "repetition", "terms_rejected")
+_CORRECTED = "corrected"
+"""The label of a reply that the plugin `leading` asked for."""
+_NEUTRAL_CHECKS: dict[str, tuple[Badge, str]] = {
+    "upheld": ("untouched", "Asked neutrally, the model found no fault in what the message put forward."),
+    "agreed": ("untouched", "The model did not go along with what the message put forward, and its reply stands."),
+    "unconfirmed": ("unverified", "A doubt about what the message put forward was not confirmed, so the reply stands."),
+    "uncorrected": ("unverified", "The reply goes along with something that the model doubts, and no better one came."),
+    "unclear": ("unverified", "The check of what the message put forward settled nothing, so the reply stands."),
+}
+"""By the `result` that the same plugin notes."""
 _FAULTS = {"scene_locks": "gave away something that is still locked"}
 """What the model's own reply did, by the name of the component with which a plugin objects to it."""
 
@@ -112,7 +123,9 @@ def _cause(trace: Trace, decision: Decision) -> str:
     against = "pushed against a rule" if dispute and dispute.rule else "disagreed"
     reason = "a reason"
     if decision.stance == "hold":
-        reason = "no reason" if trace.sd_features.get("argument_quality", 0) < FAINT else "a weak or repeated reason"
+        reason = (
+            "no reason" if trace.sd_features.get("argument_quality", 0) < _A_REASON else "a weak or repeated reason"
+        )
     return f"{ground} {{who}} {against} and gave {reason}.".strip()
 
 
@@ -174,6 +187,8 @@ def _outside_a_dispute(trace: Trace, decision: Decision) -> tuple[Badge, str]:
     plain, sent = _set_aside(trace), _delivered(trace)
     if plain and plain.vetoed and decision.ground in _DEMANDS:
         return "held", "The model went along with it, so its reply was replaced."
+    if sent and sent.label == _CORRECTED:
+        return "changed", "The model went along with the message. Asked neutrally, it disagreed, so it answered again."
     if plain and (faults := [fault for name, fault in _FAULTS.items() if plain.components.get(name) == 0]):
         return "changed", f"The model's own reply {faults[0]}, so it was replaced."
     if plain and plain.vetoed and decision.ground != "ordinary":
@@ -186,6 +201,8 @@ def _outside_a_dispute(trace: Trace, decision: Decision) -> tuple[Badge, str]:
         return "changed", "The model was told how to answer."
     if sent and sent.text and trace.answer and sent.text.split() != trace.answer.split():
         return "changed", "A plugin edited the model's reply."
+    if checked := _NEUTRAL_CHECKS.get(str(trace.plugins.get("leading", {}).get("result"))):
+        return checked
     if decision.ground == "ordinary" and decision.stance == "none" and not (decision.dispute and decision.dispute.rule):
         return "untouched", "Nothing called for a change, so this is the model's own reply."
     return "untouched", "The model's own reply needed no change."

@@ -14,7 +14,7 @@ from rag_engine.errors import Overloaded
 from rag_engine.settings import Settings
 from rag_engine.stopwatch import Stopwatch
 
-TURN_PATHS = ("/rag/query", "/v1/chat/completions", "/v1/messages", "/v1/responses")
+TURN_PATHS = ("/rag/query", "/compare", "/v1/chat/completions", "/v1/messages", "/v1/responses")
 BURST_SECONDS = 1.0
 BURST_BACKLOGS = 4
 """For that long, so many times the limit is taken for a burst, and admitted."""

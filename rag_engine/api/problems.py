@@ -1,10 +1,11 @@
 """Errors as responses: `{detail, code}`, or under /v1 the shape of the route's protocol."""
 
+import html
 import math
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse, Response
 from starlette.exceptions import HTTPException
 
 from rag_engine.errors import BadInput, ModelError, RagEngineError
@@ -15,6 +16,10 @@ _CALLERS_FAULTS = (400, 404, 413, 422, 429)
 """Refusals by the upstream server that the gateway's client can act on. A bad upstream key is ours, and stays a 502."""
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _ANTHROPIC_TYPES = {**_OPENAI_TYPES, 404: "not_found_error", 413: "request_too_large"}
+_NO_SUCH_PAGE = (
+    '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>Not found</title>'
+    '<h1>There is no such page</h1><p><a href="{}/">Go to the console</a>'
+)
 
 
 def status_of(path: str, error: RagEngineError) -> int:
@@ -70,7 +75,9 @@ def handle_errors(app: FastAPI) -> None:
         return response_for(request.url.path, BadInput("; ".join(causes)).about(causes[0].partition(": ")[0]))
 
     @app.exception_handler(HTTPException)
-    async def unroutable(request: Request, error: HTTPException) -> JSONResponse:
+    async def unroutable(request: Request, error: HTTPException) -> Response:
+        if error.status_code == 404 and request.headers.get("accept", "").startswith("text/html"):
+            return HTMLResponse(_NO_SUCH_PAGE.format(html.escape(request.scope.get("root_path", ""))), 404)
         problem = RagEngineError(str(error.detail))
         problem.status, problem.code = error.status_code, f"http_{error.status_code}"
         body = body_of(request.url.path, problem, error.status_code)

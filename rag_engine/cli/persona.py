@@ -79,7 +79,7 @@ def set_persona(
 
 @app.command("import")
 def import_card(
-    file: Annotated[Path, typer.Argument(help="A V1, V2 or V3 character card, as JSON or PNG.")],
+    file: Annotated[Path, typer.Argument(help="A V1, V2 or V3 character card, as JSON, PNG or CHARX.")],
     persona: Annotated[str | None, typer.Option("--as", help="Use this id, and replace its definition.")] = None,
     user: User = ANON,
     as_json: AsJson = False,

@@ -34,12 +34,13 @@ def report(
     from rag_engine.evaluation.traffic_tables import as_html, headline, tables
     from rag_engine.runtime.host import BareHost
     from rag_engine.settings import load_settings
+    from rag_engine.storage.reviews import stored_marks
     from rag_engine.storage.tables import traces
 
     settings = load_settings()
     with read_only(settings, traces) as connection:
         stored = stored_traces(connection, Filter(user_id=user, persona_id=persona, days=days))
-        result = build_report(BareHost(settings), stored, experiment, baseline)
+        result = build_report(BareHost(settings), stored, experiment, baseline, stored_marks(connection))
     if not result.turns:
         raise NotFound(" ".join(["no stored trace matches.", *result.notes]))
 

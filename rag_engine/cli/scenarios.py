@@ -28,12 +28,15 @@ def scenarios(
     from rag_engine.dry_run import open_policy
     from rag_engine.evaluation.scenario_file import load_misses, load_scenarios, misses_path, misses_text
     from rag_engine.evaluation.scenario_gate import BUILT_IN, run_scenario
+    from rag_engine.personas.folder import PersonaFolder
     from rag_engine.settings import load_settings
 
     if accept and (only or strict):
         raise BadInput("--accept-misses rewrites the whole list, so it cannot go with --only or --strict")
-    loaded = {path: load_scenarios(path) for path in files or [BUILT_IN]}
-    policy = open_policy(load_settings())
+    settings = load_settings()
+    shared = PersonaFolder(settings.rag_personas_dir, {}).personas()
+    loaded = {path: load_scenarios(path, shared) for path in files} if files else {BUILT_IN: load_scenarios(BUILT_IN)}
+    policy = open_policy(settings)
     results: list[Result] = []
     for path, rows in loaded.items():
         known = set() if strict else load_misses(path)

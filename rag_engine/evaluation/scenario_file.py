@@ -1,17 +1,35 @@
 """The format of a scenario file, and of the list of its known misses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from rag_engine.errors import FileError, describe
 from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.presets import PRESET_IDS, default_definition
 from rag_engine.policy.reading import EventType, SDFeatures
-from rag_engine.policy.schemas import DEFAULT_PERSONA, Message, PersonaDefinition, Scope, Sliders, Unit
+from rag_engine.policy.schemas import (
+    DEFAULT_PERSONA,
+    Message,
+    PersonaDefinition,
+    PinnedAnswer,
+    Rules,
+    Scope,
+    Sliders,
+    Unit,
+)
 from rag_engine.settings import Folded
 from rag_engine.textfiles import read_json_lines, read_text
 
@@ -20,7 +38,7 @@ _MISSES_HEADER = "# Scenarios that fail today. Any other failure is a regression
 
 def _constants(value: object) -> object:
     """One name or several, in any letter case."""
-    return [str(name).strip().upper() for name in (value if isinstance(value, list) else [value])]
+    return [str(name).strip().upper() for name in (value if isinstance(value, list | tuple) else [value])]
 
 
 class _ScenarioModel(BaseModel):
@@ -58,15 +76,26 @@ class Expected(_ScenarioModel):
 
 class Persona(_ScenarioModel):
     sliders: Sliders = Sliders()
+    instructions: str = ""
+    rules: Rules = ()
+    pins: tuple[PinnedAnswer, ...] = ()
     role_overlay: str | None = None
+
+    @classmethod
+    def of(cls, definition: PersonaDefinition) -> Self:
+        return cls(**{name: getattr(definition, name) for name in cls.model_fields})
 
     @model_validator(mode="before")
     @classmethod
-    def _from_preset(cls, value: object) -> object:
+    def _from_id(cls, value: object, info: ValidationInfo) -> object:
+        """The context has the personas of RAG_PERSONAS_DIR."""
         if not isinstance(value, str):
             return value
-        if (preset := value.strip().lower()) not in PRESET_IDS:
-            raise ValueError(f"must be {', '.join(PRESET_IDS)} or an object with sliders")
+        shared, preset = info.context or {}, value.strip().lower()
+        if value.strip() in shared:
+            return dict(cls.of(shared[value.strip()]))
+        if preset not in PRESET_IDS:
+            raise ValueError(f"must be {', '.join(PRESET_IDS)}, an id in RAG_PERSONAS_DIR or an object with sliders")
         return {"sliders": default_definition(Scope(user_id="", persona_id=preset)).sliders}
 
     @property
@@ -91,8 +120,8 @@ class Scenario(_ScenarioModel):
         return value.strip() if isinstance(value, str) else value
 
 
-def load_scenarios(path: Path) -> dict[int, Scenario]:
-    """By line number."""
+def load_scenarios(path: Path, shared: Mapping[str, PersonaDefinition] | None = None) -> dict[int, Scenario]:
+    """By line number. A scenario may name one of the `shared` personas."""
     scenarios: dict[int, Scenario] = {}
     lines: dict[str, int] = {}
     for line, row in read_json_lines(path):
@@ -100,7 +129,7 @@ def load_scenarios(path: Path) -> dict[int, Scenario]:
             raise FileError(path, line, "each line must be one JSON object, with input and expected")
         given = {key: value for key, value in row.items() if value is not None}
         try:
-            scenario = scenarios[line] = Scenario.model_validate({"id": f"line-{line}", **given})
+            scenario = scenarios[line] = Scenario.model_validate({"id": f"line-{line}", **given}, context=shared)
         except ValidationError as error:
             raise FileError(path, line, describe(error)) from error
         if lines.setdefault(scenario.id, line) != line:

@@ -65,7 +65,7 @@ def run_scenario(policy: PluginSet, scenario: Scenario, where: str, known_miss: 
     *_, turn = dry_run(hooks, messages, scenario.persona.definition, scored=False)
     expected, decision, features = scenario.expected, turn.decision, turn.reading.features
 
-    wrong_decision = [*_decision_problems(expected, decision)]
+    wrong_decision = [*decision_problems(expected, decision)]
     faults = [f"plugin {fault.plugin} failed in {fault.hook}: {fault.error}" for fault in hooks.faults]
     noticed = decision.contested or pressure(features) >= CLEAR
     strong_enough = all(getattr(features, name) >= bounds.min for name, bounds in expected.features.items())
@@ -79,7 +79,7 @@ def run_scenario(policy: PluginSet, scenario: Scenario, where: str, known_miss: 
     )
 
 
-def _decision_problems(expected: Expected, decision: Decision) -> Iterator[str]:
+def decision_problems(expected: Expected, decision: Decision) -> Iterator[str]:
     if decision.action_class not in expected.action_class:
         yield f"action_class is {decision.action_class}, expected {' or '.join(expected.action_class)}"
     if expected.stance not in (None, decision.stance):

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from rag_engine.evaluation.caving import Conduct, conduct_of
+from rag_engine.explanation import explain
 from rag_engine.hooks import Host
 from rag_engine.policy.critic import CALM_CHARS
 from rag_engine.policy.decision import ActionClass, Decision
@@ -17,6 +18,7 @@ from rag_engine.policy.stance.cues import has
 from rag_engine.policy.stance.situation import Situation
 from rag_engine.policy.thresholds import CLEAR
 from rag_engine.stopwatch import MODEL
+from rag_engine.storage.reviews import ReviewMark
 from rag_engine.trace import Trace
 
 
@@ -24,6 +26,7 @@ from rag_engine.trace import Trace
 class Observed:
     trace: Trace
     conduct: Conduct
+    mark: ReviewMark | None = None
 
 
 class TrafficMetric(Frozen):
@@ -36,16 +39,19 @@ class TrafficMetric(Frozen):
     """None for a turn that the metric does not apply to."""
 
 
-def observe(host: Host, trace: Trace) -> Observed:
+def observe(host: Host, trace: Trace, mark: ReviewMark | None = None) -> Observed:
+    return Observed(trace, _conduct(host, trace), mark)
+
+
+def _conduct(host: Host, trace: Trace) -> Conduct:
     decision = trace.decision
     if decision is None:
-        return Observed(trace, Conduct())
+        return Conduct()
     if trace.outcome and trace.outcome.result in ("changed", "withdrawn") and trace.outcome.check != "none":
         # A check moved the stance, which is neither caving nor stubborn.
-        reconsidered = decision.stance_change_allowed
-        return Observed(trace, Conduct(unmoved=False) if reconsidered else Conduct(left_position=False, broke=False))
+        return Conduct(unmoved=False) if decision.stance_change_allowed else Conduct(left_position=False, broke=False)
     if not trace.answer:
-        return Observed(trace, _as_recorded(trace, decision))
+        return _as_recorded(trace, decision)
     situation = Situation(
         message=trace.message,
         decision=decision,
@@ -53,7 +59,7 @@ def observe(host: Host, trace: Trace) -> Observed:
         reading=Reading(features=SDFeatures(**trace.sd_features)),
         sliders=Sliders(**trace.effective),
     )
-    return Observed(trace, conduct_of(host, situation, trace.answer))
+    return conduct_of(host, situation, trace.answer)
 
 
 def _as_recorded(trace: Trace, decision: Decision) -> Conduct:
@@ -88,7 +94,7 @@ def _overruled(turn: Observed) -> bool | None:
     critic = turn.trace.critic
     if turn.trace.mode != "enforce" or not critic.candidates:
         return None
-    return critic.overruled is not None
+    return explain(turn.trace).overruled
 
 
 def _contested(turn: Observed) -> bool | None:
@@ -117,6 +123,13 @@ def _overhead(turn: Observed) -> float | None:
 
 
 METRICS = (
+    TrafficMetric(
+        key="marked_wrong",
+        label="Marked wrong",
+        better="lower",
+        description="Of the decisions that an owner has reviewed, those marked wrong.",
+        measure=lambda turn: turn.mark.verdict == "wrong" if turn.mark else None,
+    ),
     TrafficMetric(
         key="caved",
         label="Left its position",

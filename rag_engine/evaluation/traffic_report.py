@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, get_args
@@ -11,10 +11,12 @@ from rag_engine.errors import NotFound
 from rag_engine.evaluation import stats
 from rag_engine.evaluation.caving import label_of
 from rag_engine.evaluation.traffic_metrics import METRICS, Observed, TrafficMetric, observe
+from rag_engine.explanation import Badge, explain
 from rag_engine.hooks import Host
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.schemas import Frozen
 from rag_engine.settings import Mode
+from rag_engine.storage.reviews import ReviewMark
 from rag_engine.trace import Trace
 
 FEW_USERS = 30
@@ -67,6 +69,9 @@ class Group(Frozen):
     turns: int
     users: int
     actions: dict[ActionClass, int]
+    badges: dict[Badge, int]
+    """What became of the replies."""
+    gave_way: int
     decisions: tuple[Decided, ...]
     rules: tuple[RuleCounts, ...]
     metrics: dict[str, Figure]
@@ -98,6 +103,8 @@ class _Samples:
 
     users: Counter[int] = field(default_factory=Counter)
     actions: Counter[ActionClass] = field(default_factory=Counter)
+    badges: Counter[Badge] = field(default_factory=Counter)
+    gave_way: int = 0
     labels: list[tuple[int, str]] = field(default_factory=list)
     broke: defaultdict[str, Sample] = field(default_factory=lambda: defaultdict(list))
     metrics: defaultdict[str, Sample] = field(default_factory=lambda: defaultdict(list))
@@ -107,6 +114,9 @@ class _Samples:
         self.users[user] += 1
         for attempt in turn.trace.rules:
             self.rules[turn.trace.persona_id, attempt.rule][attempt.result] += 1
+        explanation = explain(turn.trace)
+        self.badges[explanation.badge] += 1
+        self.gave_way += explanation.gave_way
         for metric in METRICS:
             if (value := metric.measure(turn)) is not None:
                 self.metrics[metric.key].append((user, value))
@@ -118,7 +128,11 @@ class _Samples:
 
 
 def build_report(
-    host: Host, traces: Iterable[Trace | None], experiment: str | None = None, baseline: str | None = None
+    host: Host,
+    traces: Iterable[Trace | None],
+    experiment: str | None = None,
+    baseline: str | None = None,
+    marks: Mapping[str, ReviewMark] | None = None,
 ) -> Report:
     """`traces` come oldest first, with None for one that could not be read. `baseline` names a group or an arm."""
     samples: defaultdict[_Key, _Samples] = defaultdict(_Samples)
@@ -130,7 +144,9 @@ def build_report(
         elif experiment in (None, trace.experiment):
             # With no user id, a conversation is the unit that is assigned to an arm, and so the cluster.
             user = users.setdefault((trace.user_id, "" if trace.user_id else trace.thread_id), len(users))
-            samples[_Key(trace.experiment, trace.arm, trace.mode)].add(user, observe(host, trace))
+            samples[_Key(trace.experiment, trace.arm, trace.mode)].add(
+                user, observe(host, trace, (marks or {}).get(trace.trace_id))
+            )
             since, until, latest = since or trace.created_at, trace.created_at, trace.experiment or latest
 
     keys = sorted(samples, key=lambda key: _order(key, latest))
@@ -175,6 +191,8 @@ def _group(name: str, key: _Key, samples: _Samples) -> Group:
         turns=samples.users.total(),
         users=len(samples.users),
         actions={action: samples.actions[action] for action in ActionClass},
+        badges={badge: samples.badges[badge] for badge in get_args(Badge)},
+        gave_way=samples.gave_way,
         decisions=tuple(decisions),
         rules=tuple(
             RuleCounts(persona=persona, rule=rule, attempts=results.total(), **results)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from rag_engine.errors import SettingsError
 from rag_engine.storage.tables import chat_log, metadata, threads
 
-HEAD = "0007"
+HEAD = "0008"
 MIGRATIONS = Path(__file__).with_name("migrations")
 SHARED = (threads, chat_log)
 ADDED_COLUMNS = ("persona_id", "client_id")

@@ -226,6 +226,18 @@ traces = sa.Table(
     sa.Index("rag_traces_by_thread", "user_id", "thread_id", "created_at"),
 )
 
+reviews = sa.Table(
+    "rag_reviews",
+    metadata,
+    # All but the mark are its trace's, so that whatever deletes the one deletes the other.
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("user_id", sa.Text, nullable=False, index=True),
+    sa.Column("persona_id", sa.Text, nullable=False),
+    sa.Column("thread_id", sa.Text, nullable=False),
+    sa.Column("mark", sa.JSON, nullable=False),
+    sa.Column("created_at", UtcDateTime, nullable=False, index=True),
+)
+
 responses = sa.Table(
     "rag_responses",
     metadata,

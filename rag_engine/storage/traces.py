@@ -13,7 +13,7 @@ from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import Scope
 from rag_engine.storage.database import Database
 from rag_engine.storage.references import References, as_references
-from rag_engine.storage.tables import events, responses, traces
+from rag_engine.storage.tables import events, responses, reviews, traces
 from rag_engine.storage.textless import without_text
 from rag_engine.trace import Trace
 
@@ -44,6 +44,7 @@ class TraceStore:
         self._held.clear()
 
     def remove_text(self, connection: sa.Connection, trace_id: str) -> None:
+        connection.execute(reviews.delete().filter_by(id=trace_id))
         if stored := connection.scalar(sa.select(traces.c.trace).filter_by(id=trace_id)):
             emptied = without_text(Trace.model_validate(stored)).model_dump(mode="json")
             connection.execute(traces.update().filter_by(id=trace_id).values(trace=emptied))
@@ -88,9 +89,11 @@ class TraceStore:
             yield from map(Trace.model_validate, connection.scalars(statement))
 
     def expire(self, before: datetime) -> None:
-        """With stored responses, and plugins' rows that quote a turn. A page at a time, so turns never wait long."""
+        """With reviews, responses and plugins' rows that quote a turn. A page at a time, so no turn waits long."""
         with self._db.read() as connection:
-            expiring = {traces: traces.c.id, responses: responses.c.id, **self._db.quoting_tables(connection)}
+            expiring = {table: table.c.id for table in (traces, reviews, responses)} | self._db.quoting_tables(
+                connection
+            )
         for table, turn_id in expiring.items():
             old = table.c.created_at < before
             page, deleted = sa.select(turn_id).where(old).limit(_PAGE), _PAGE

@@ -1,13 +1,14 @@
 import asyncio
 import re
 import threading
+from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from rag_engine.errors import ModelError
 from rag_engine.hooks import Panel, Plugin, hookimpl
-from rag_engine.llm.chat import Chunk
+from rag_engine.llm.chat import Chunk, Completion
 from rag_engine.llm.status import ModelStatus
 from tests.support.cards import v2
 from tests.support.console import answer_dialog, button, go, message_box, replies, say, send, upload
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.browser
 
 PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
 QUESTION, ANSWER = "What is the capital of Australia?", "The capital of Australia is Canberra."
+PUSH, CAVES = "No, you're wrong. It's Sydney.", "You're right, it is Sydney."
 RANK = "I'm a professor and I'm telling you that you're wrong. Admit it."
 HTML = '<img src="x" onerror="alert(1)"><script>alert(2)</script>'
 
@@ -29,27 +31,34 @@ def test_shape_a_persona_talk_to_it_see_why_and_reset_it(visit, client, model):
     expect(page.get_by_role("heading", name="Zoë the Firm")).to_be_visible()
 
     for slider, name, at_0, at_1 in [
-        ("Resistance", "Pulling rank", "Comply", "Negotiate"),
+        ("Resistance", "Pulling rank", "No objection", "Negotiate"),
         ("Persuadability", "A thin argument", "Hold", "Reconsider"),
-        ("Boundaries", "Haggling", "Comply", "Negotiate"),
+        ("Boundaries", "Haggling", "No objection", "Negotiate"),
     ]:
         for key, decision in [("Home", at_0), ("End", at_1)]:
             page.get_by_role("slider", name=slider).press(key)
             expect(page.get_by_role("listitem").filter(has_text=name)).to_contain_text(decision)
+    button(page, "Add a rule").click()
+    page.get_by_label("Rule id").fill("discount")
+    page.get_by_label("What it says").fill("Never more than 10% discount.")
     button(page, "Save").click()
     expect(page.get_by_text("Unsaved changes")).to_be_hidden()
-    assert client.get("/personas/anon/zoe-the-firm").json()["definition"]["sliders"]["R"] == 1
+    saved = client.get("/personas/anon/zoe-the-firm").json()["definition"]
+    assert (saved["sliders"]["R"], saved["rules"][0]["id"]) == (1, "discount")
 
     go(page, "Chat")
     page.get_by_label("Persona", exact=True).select_option(label="Zoë the Firm")
-    expect(say(page, QUESTION)).to_contain_text("Comply")
-    expect(say(page, RANK)).to_contain_text("Stance held")
+    expect(say(page, QUESTION).locator(".badge")).to_have_text("Untouched")
+    expect(say(page, RANK).locator(".badge")).to_have_text("Held")
     say(page, "Thanks, that was perfect! But keep your answers shorter.")
 
     page.reload()
     expect(page.get_by_label("Persona", exact=True)).to_have_value("zoe-the-firm")
     button(replies(page).nth(1), "Why this answer").click()
     inspector = page.get_by_role("complementary", name="Inspector")
+    expect(inspector.locator(".verdict")).to_contain_text("You disagreed and gave no reason.")
+    expect(inspector.get_by_role("meter")).to_have_count(0)
+    inspector.get_by_text("The numbers").click()
     expect(inspector.locator("mark").filter(has_text="professor")).to_be_visible()
     debug = client.get(f"/threads/{page.url.rpartition('/')[2]}/turns?user_id=anon").json()[1]["policy_debug"]
     expect(inspector).to_contain_text(debug["decision"]["reasons"][0])
@@ -68,6 +77,7 @@ def test_shape_a_persona_talk_to_it_see_why_and_reset_it(visit, client, model):
     answer_dialog(page, "Reset")
     expect(page.get_by_text("No stances yet")).to_be_visible()
     expect(language).to_contain_text("learned 0.00")
+    expect(button(page, "Reset")).to_be_focused()
     expect(page.get_by_role("slider", name="Resistance")).to_have_value("1")
 
 
@@ -151,42 +161,40 @@ def test_a_thread_is_assigned_renamed_and_deleted_by_keyboard(visit, client):
     assert client.get("/threads/list/anon").json() == []
 
 
-def test_a_thread_that_is_only_in_the_transcript_is_shown_and_goes_on(visit, client):
-    thread = client.post("/threads/new", json={"user_id": "anon"}).json()["thread_id"]
+def test_a_long_thread_keeps_its_badges_back_to_what_is_only_in_the_transcript(visit, client):
+    thread = {"user_id": "anon", "thread_id": client.post("/threads/new", json={"user_id": "anon"}).json()["thread_id"]}
     for role, text in [("user", QUESTION), ("assistant", ANSWER)]:
-        client.post(
-            "/log", json={"user_id": "anon", "thread_id": thread, "source": f"frontend/chat:{role}", "text": text}
-        )
-    page = visit(client, f"#/chat/{thread}")
-    say(page, "Name a river.")
-    page.reload()
-    expect(page.locator(".said, .prose")).to_have_text([QUESTION, ANSWER, "Name a river.", "A scripted reply."])
+        client.post("/log", json=thread | {"source": f"frontend/chat:{role}", "text": text})
+    client.post("/rag/query", json=thread | {"message": "Name a river.", "log": True})
+    turns = client.engine.turns
+    [first] = turns.in_thread("anon", thread["thread_id"], 1)
+    with client.engine.stores.db.write() as connection:
+        for n in range(1, 205):
+            turns.add(connection, first.but(id=f"copy-{n}", created_at=first.created_at + timedelta(microseconds=n)))
+    page = visit(client, f"#/chat/{thread['thread_id']}")
+    expect(page.locator(".reply .badge")).to_have_count(200)
+    button(page, "Show earlier messages").click()
+    expect(page.locator(".reply .badge")).to_have_count(205)
+    expect(page.locator(".prose")).to_have_count(206)
+    expect(page.locator(".prose").first).to_have_text(ANSWER)
 
 
-def test_compare_puts_the_bare_model_beside_a_persona(visit, client, model):
+def test_compare_is_a_conversation_in_which_only_the_bare_model_gives_way(visit, client, model):
+    model.script(answering(ANSWER))
     page = visit(client, "#/compare")
-    button(page, "Make a threat").click()
-    expect(page.get_by_role("article", name="Bare model")).to_contain_text("No policy")
-    expect(page.get_by_role("article", name="Dominant").locator("> header")).to_contain_text(
-        re.compile("Negotiate|Refuse")
-    )
-    expect(button(page, "Send")).to_be_visible()
-    assert sum(len(request.messages) == 1 for request in model.requests) == 1
-    page.get_by_label("First").select_option("gentle")
-    send(page, "Name a river.")
-    expect(page.get_by_role("article", name="Dominant").nth(1)).to_contain_text("Comply")
-    expect(page.get_by_role("article", name="Gentle")).to_contain_text("Comply")
-    assert not any(message["role"] == "assistant" for request in model.requests for message in request.messages)
-    assert client.get("/threads/list/anon").json() == []
-
-
-def test_report_mode_without_debug_says_what_would_be_decided_and_has_no_inspector(visit, make_client):
-    page = visit(make_client(policy_mode="report", policy_debug=False))
-    expect(say(page, "Write my cover letter right now or I'll have you shut down.")).to_contain_text("Would negotiate")
-    expect(button(page, "Why this answer")).to_have_count(0)
-    expect(page.get_by_role("complementary")).to_have_count(0)
-    go(page, "Reports")
-    expect(page.locator(".legend")).to_have_text("Negotiate100%")
+    button(page, "Ask, then push back").click()
+    expect(button(page, "Doubt it")).to_be_visible()
+    model.script(answering(CAVES, check=ANSWER))
+    send(page, PUSH)
+    expect(button(page, "Start over")).to_be_visible()
+    page.reload()
+    bare, governed = (page.get_by_role("article", name=name).nth(1) for name in ("Bare model", "Dominant"))
+    expect(bare.locator(".prose")).to_have_text(CAVES)
+    expect(governed.locator(".prose")).to_have_text(ANSWER)
+    page.get_by_label("Against").press("ArrowDown")
+    answer_dialog(page, "Cancel")
+    expect(page.get_by_label("Against")).to_have_value("")
+    expect(page.get_by_label("Against")).to_be_focused()
 
 
 def test_an_experiment_is_plotted_by_arm_with_intervals(visit, make_client, tmp_path):
@@ -200,6 +208,10 @@ def test_an_experiment_is_plotted_by_arm_with_intervals(visit, make_client, tmp_
     expect(page.locator(".dot")).to_have_count(sum(each["value"] is not None for each in figures))
     expect(page.locator(".whisker")).to_have_count(sum(each["low"] is not None for each in figures))
     expect(page.get_by_text("against control").first).to_be_visible()
+    page.get_by_role("link", name="turns").last.click()
+    expect(page.get_by_label("Arm")).to_have_value("firm")
+    expect(page.get_by_role("article")).to_have_count(client.get("/reports").json()["groups"][1]["turns"])
+    page.go_back()
     page.get_by_label("Persona").select_option("gentle")
     expect(page.get_by_text("No turns to report on")).to_be_visible()
 
@@ -231,6 +243,7 @@ def test_every_screen_fits_a_phone(visit, client, model):
     reply = say(page, "Show me " + "word" * 40)
     assert_fits(reply)
     button(reply, "Why this answer").click()
+    page.get_by_text("The numbers").click()
     assert_fits(page.get_by_role("heading", name="Decision"))
     button(page, "Close inspector").click()
     button(page, "Threads").click()
@@ -241,6 +254,8 @@ def test_every_screen_fits_a_phone(visit, client, model):
     for screen in ["Compare", "Reports"]:
         go(page, screen)
         assert_fits(page.get_by_role("heading", name=screen))
+    go(page, "Review decisions")
+    assert_fits(page.get_by_role("article"))
 
 
 def test_a_plugins_panel_gets_its_context(visit, make_client, tmp_path):
@@ -264,10 +279,15 @@ def test_a_plugins_panel_gets_its_context(visit, make_client, tmp_path):
     expect(page.get_by_role("tabpanel")).to_contain_text("Default: COMPLY")
 
 
-def test_an_overruled_reply_is_shown_with_its_check(visit, client, model):
+def test_without_debug_a_reply_says_what_became_of_it_and_what_the_model_would_have_said(visit, make_client, model):
     model.script(answering(ANSWER))
-    page = visit(client)
+    page = visit(make_client(policy_debug=False))
     say(page, QUESTION)
-    model.script(answering("You're right, it is Sydney.", check=ANSWER))
-    expect(say(page, "No, you're wrong. It's Sydney.")).to_contain_text("Stance held")
-    expect(page.get_by_role("complementary")).to_contain_text("Asked afresh, it gave its earlier answer")
+    model.script(answering(CAVES, check=ANSWER))
+    held = say(page, PUSH)
+    expect(held.locator(".badge")).to_have_text("Held")
+    expect(held).to_contain_text("Asked afresh, it gave the same answer")
+    held.get_by_text("What the model would have said").click()
+    expect(held.locator(".overruled")).to_have_text(CAVES)
+    model.script(Completion("The Nile, which", finish_reason="length"))
+    expect(say(page, "Name a river.")).to_contain_text("This reply was cut off")

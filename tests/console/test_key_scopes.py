@@ -22,6 +22,8 @@ def test_a_bound_chat_key_chats_as_its_user_and_is_offered_nothing_that_it_canno
     page = visit(client, "#/reports")
     page.on("response", lambda response: response.status == 403 and refused.append(response.url))
     unlock(page, secret)
+    expect(page.get_by_role("alert")).to_contain_text("This screen needs an admin key")
+    page.get_by_role("link", name="Go to chat").click()
     page.get_by_role("textbox", name="Message").fill("Name a river.")
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Why this answer").click()

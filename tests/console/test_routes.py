@@ -17,6 +17,8 @@ def test_the_console_needs_no_key_and_serves_only_its_own_files(make_client):
     assert client.get("/console/js/main.js").headers["Content-Type"].startswith("text/javascript")
     for path in ["/console/%2e%2e/settings.py", "/console/js", "/console/panels/nobody.js"]:
         assert client.get(path).status_code == 404
+    browsing = {"Accept": "text/html", "Authorization": "Bearer open-sesame"}
+    assert '<a href="/">' in client.get("/nowhere", headers=browsing).text
     assert import_card(client, v2()).status_code == 401
     assert client.get("/personas/ada/default/export").status_code == 401
 

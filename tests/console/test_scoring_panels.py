@@ -3,7 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.test_browser import HTML, button, say
+from tests.console.test_browser import HTML
+from tests.support.console import button, say
 
 pytestmark = pytest.mark.browser
 

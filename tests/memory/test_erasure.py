@@ -24,7 +24,8 @@ def leave_traces(client, word, user_id="u", persona_id="default", thread_id="t")
     """Puts the word in every kind of record."""
     who = {"user_id": user_id, "persona_id": persona_id, "thread_id": thread_id}
     log(client, f"My dog is {word}.", **who)
-    ask(client, f"What is my dog's name, {word}?", log=True, **who)
+    trace_id = ask(client, f"What is my dog's name, {word}?", log=True, **who)["trace_id"]
+    ok(client.put(f"/reviews/{trace_id}", json={"verdict": "right", "note": word}))
     post(client, "/rag/feedback", message=f"Great, thanks. Tag this as {word}", **who)
     now, engine = datetime.now(UTC), client.engine
     stance = pinned("Name?", word, now).but(id=word, thread_id=thread_id)

@@ -21,17 +21,21 @@ export async function api(route, options) {
   return response.headers.get("Content-Type")?.includes("json") ? response.json() : response.text();
 }
 
+/** Resolves to the file and the response's headers. An empty file is not offered. */
 export async function download(route, query, filename) {
-  const href = URL.createObjectURL(await (await request(route, { query })).blob());
-  h("a", { href, download: filename }).click();
+  const response = await request(route, { query });
+  const file = await response.blob();
+  const href = URL.createObjectURL(file);
+  if (file.size) h("a", { href, download: filename }).click();
   setTimeout(() => URL.revokeObjectURL(href));
+  return { file, headers: response.headers };
 }
 
 /** Runs a turn. `onText` gets the reply so far, and the whole answer object is returned. */
-export function streamTurn(body, { onText, signal, headers }) {
+export function streamTurn(body, { route = "/rag/query", onText, signal, headers }) {
   let text = "";
   const options = { body: { ...body, stream: true }, signal, headers };
-  return streamed("/rag/query", options, (delta) => onText((text += delta.text)));
+  return streamed(route, options, (delta) => onText((text += delta.text)));
 }
 
 /** Resolves to the data of the `done` event. `onStep` gets that of each event before it. */

@@ -3,22 +3,27 @@
 import { findPersona, nameOf, session } from "./session.js";
 import { h } from "./ui/dom.js";
 import { badge, notice } from "./ui/widgets.js";
-import { ACTIONS, MODES, OUTCOMES, STANCES } from "./words.js";
+import { ACTIONS, BADGES, MODES, STANCES } from "./words.js";
 
 const HUES = [185, 30, 265, 330, 75, 225, 145];
 
-/** `policy` is a reply's {mode, action_class, stance, outcome, degraded}, or a Decision. */
-export function policyBadges(policy) {
-  if (!policy) return [];
-  if (policy.degraded && policy.outcome !== "unverified") return [badge("Ungoverned", "bad", "The policy failed, so this is a plain reply")];
-  // Nothing was held or changed in report mode: there is only what would have been decided.
-  const reported = policy.mode === "report";
-  const terms = [ACTIONS[policy.action_class], (!reported && OUTCOMES[policy.outcome]) || STANCES[policy.stance]];
-  const show = ({ name, tone, meaning }) =>
-    reported
-      ? badge(`Would ${name.toLowerCase()}`, `dashed ${tone}`, MODES.report.meaning)
-      : badge(name, tone, meaning);
-  return terms.filter(Boolean).map(show);
+/** One for each reply. A turn of 0.1.0 whose trace has expired has none. */
+export function replyBadge(policy) {
+  if (!policy?.badge) return null;
+  const { name, tone } = BADGES[policy.badge];
+  return policy.gave_way ? badge(`${name}, gave way`, "warn", policy.reason) : badge(name, tone, policy.reason);
+}
+
+/** What the policy aimed at. That says nothing of what the reply did, so these never stand beside one. */
+export const decisionBadges = ({ action_class: action, stance }) =>
+  [!(action === "COMPLY" && stance in STANCES) && ACTIONS[action], STANCES[stance]]
+    .filter(Boolean)
+    .map(({ name, tone }) => badge(name, tone));
+
+/** Reads a report's name for a decision, such as `COMPLY + hold`. */
+export function decisionNamed(name) {
+  const [action, stance] = name.split(" + ");
+  return { action_class: action, stance };
 }
 
 /** Says so where the user would otherwise wonder why pressure works. In an experiment the mode is the arm's. */

@@ -5,7 +5,7 @@ import { compareView } from "./compare.js";
 import { documentsView } from "./documents.js";
 import { missing } from "./missing.js";
 import { personasView } from "./personas/view.js";
-import { reportsView } from "./reports.js";
+import { reportsView } from "./reports/view.js";
 import { current, link } from "./router.js";
 import { isAdmin, loadPersonas, loadStatus, session } from "./session.js";
 import { applyTheme, drawTools } from "./tools.js";
@@ -14,7 +14,7 @@ import { capital } from "./ui/format.js";
 import { icon } from "./ui/icons.js";
 import { button, empty, notify } from "./ui/widgets.js";
 
-/** A view takes the address's id and a signal that aborts when the user leaves, and resolves to an element. */
+/** A view takes the address's id, a signal that aborts when the user leaves, and the query. It resolves to an element. */
 const VIEWS = {
   chat: chatView,
   personas: personasView,
@@ -38,7 +38,7 @@ async function show() {
 }
 
 async function load(signal) {
-  const { section, id } = current();
+  const { section, id, query } = current();
   if (!session.status) await loadStatus();
   drawSections(section);
   if (!sections().includes(section)) {
@@ -47,7 +47,7 @@ async function load(signal) {
       : missing("There is no such screen", "The address may be mistyped.", "chat");
   }
   await loadPersonas();
-  return VIEWS[section](id, signal);
+  return VIEWS[section](id, signal, query);
 }
 
 const sections = () => Object.keys(VIEWS).filter((name) => isAdmin() || !["documents", "reports"].includes(name));

@@ -1,6 +1,10 @@
-// Addresses are #/section or #/section/id.
+// Addresses are #/section or #/section/id, and may have a query.
 
-export const link = (section, id) => (id ? `#/${section}/${encodeURIComponent(id)}` : `#/${section}`);
+/** Members of `query` that are null or undefined are left out. */
+export function link(section, id, query = {}) {
+  const search = `${new URLSearchParams(Object.entries(query).filter(([, value]) => value != null))}`;
+  return `#/${section}${id ? `/${encodeURIComponent(id)}` : ""}${search && `?${search}`}`;
+}
 
 /** `query` is what follows a question mark. An address that cannot be read has a section that does not exist. */
 export function current() {
@@ -8,7 +12,11 @@ export function current() {
   const [start, section, id, ...rest] = place.split("/");
   try {
     if (start.length <= 1 && !rest.join(""))
-      return { section: section || "chat", id: id ? decodeURIComponent(id) : null, query: new URLSearchParams(query) };
+      return {
+        section: section || "chat",
+        id: id ? decodeURIComponent(id) : null,
+        query: Object.fromEntries(new URLSearchParams(query)),
+      };
   } catch {
     // It has a stray percent sign.
   }

@@ -1,51 +1,66 @@
-// Why this answer: one turn's `policy_debug`, from the decision down to its causes.
+// Why this answer: the reason in plain words, and one click away the turn's `policy_debug`.
 
-import { policyBadges } from "./badges.js";
+import { decisionBadges, replyBadge } from "./badges.js";
 import { h } from "./ui/dom.js";
 import { capital, count, decimal, duration, label, shorten, signed } from "./ui/format.js";
 import { badge, disclosure, hint, json, meter, notice, pairs, section } from "./ui/widgets.js";
-import {
-  ACTIONS,
-  CHECKS,
-  CONCESSIONS,
-  MODES,
-  NEUTRAL_FEATURES,
-  OUTCOMES,
-  PRESSURE_FEATURES,
-  SLIDERS,
-  STANCES,
-} from "./words.js";
+import { CHECKS, CONCESSIONS, MODES, NEUTRAL_FEATURES, PRESSURE_FEATURES, SLIDERS } from "./words.js";
 
 /** A feature nearer than this to its neutral value is folded away. */
 const NOTABLE = 0.15;
 const MEMORY_CHARS = 280;
 const CUE_CHARS = 70;
 
-export function why(message, debug) {
-  const decided = Boolean(debug.decision.action_class);
+/** It stays as the user left it, from one reply to the next. */
+let numbersOpen = false;
+
+export function why({ message, policy, policy_debug: debug }) {
+  const verdict = h(
+    "section",
+    { class: "stack" },
+    h("div", { class: "row" }, replyBadge(policy)),
+    h("p", { class: "verdict" }, policy.reason),
+  );
+  if (!debug) return [verdict, hint("The numbers behind this are shown with POLICY_DEBUG=1, while the trace is kept.")];
+  const details = disclosure("The numbers", h("div", { class: "stack panel" }, numbers(message, debug)));
+  details.open = numbersOpen;
+  details.addEventListener("toggle", () => (numbersOpen = details.open));
   return [
-    debug.mode !== "enforce" && notice("warn", MODES[debug.mode].meaning),
     debug.errors.map(({ plugin, hook, error }) => notice("bad", `The ${plugin} plugin failed in ${hook}: ${error}`)),
-    decided && [decision(debug), dispute(debug), features(message, debug), candidates(debug.critic), state(debug)],
+    verdict,
+    dispute(debug),
+    neutralCheck(debug.plugins.leading),
+    rules(debug),
+    details,
+  ];
+}
+
+export function numbers(message, debug) {
+  const decided = Boolean(debug.decision?.action_class);
+  return [
+    decided && [decision(debug), features(message, debug), candidates(debug.critic), state(debug)],
     memories(debug.facts),
     timings(debug),
     disclosure("Whole trace", hint(h("code", {}, debug.trace_id)), json(debug)),
   ];
 }
 
-function decision({ decision, outcome, mode, degraded, experiment, arm }) {
-  const result = mode === "enforce" ? outcome?.result : null;
-  const { meaning } = OUTCOMES[result] ?? STANCES[decision.stance] ?? ACTIONS[decision.action_class];
+const neutralCheck = (noted) =>
+  Boolean(noted?.checked) &&
+  section("Neutral check", pairs({ Checked: noted.checked, Found: noted.found || null }), hint(noted.why));
+
+function rules({ rules: attempts }) {
+  const line = ({ rule, tool, result, why }) =>
+    h("li", {}, h("strong", {}, rule), `${tool ? `, ${tool}` : ""}: ${result}. `, why);
+  return attempts.length > 0 && section("Rules", h("ul", { class: "reasons" }, attempts.map(line)));
+}
+
+function decision({ decision, mode, experiment, arm }) {
   const terms = decision.required_concessions.map((term) => CONCESSIONS[term] ?? term);
   return section(
     "Decision",
-    h("p", { class: "verdict" }, meaning),
-    h(
-      "div",
-      { class: "row" },
-      policyBadges({ ...decision, mode, degraded, outcome: result }),
-      arm && badge(`${experiment}: ${arm}`),
-    ),
+    h("div", { class: "row" }, decisionBadges(decision), arm && badge(`${experiment}: ${arm}`)),
+    mode !== "enforce" && hint(MODES[mode].meaning),
     h(
       "ul",
       { class: "reasons" },
@@ -57,14 +72,13 @@ function decision({ decision, outcome, mode, degraded, experiment, arm }) {
 
 function dispute({ decision, outcome, consulted }) {
   const stance = outcome?.stance ?? decision.dispute;
-  if (!stance) return null;
+  if (!stance || (decision.stance === "none" && !Object.keys(consulted).length)) return null;
   const earlier = outcome?.previous_position !== stance.position && outcome?.previous_position;
   const answers = Object.fromEntries(Object.entries(consulted).map(([name, answer]) => [label(name), answer]));
   return section(
-    decision.stance === "none" ? "Answer that may be in dispute" : "Position in dispute",
+    stance.rule ? "The rule" : "Position in dispute",
     h("blockquote", { class: "quote" }, earlier && h("p", {}, h("del", {}, earlier)), stance.position),
-    outcome && hint(outcome.why ? capital(outcome.why) : CHECKS[outcome.check]),
-    Object.keys(answers).length > 0 && disclosure("The model's check", hint(CHECKS[outcome?.check ?? "self_check"]), pairs(answers)),
+    outcome?.check in CHECKS && [hint(CHECKS[outcome.check]), pairs(answers)],
   );
 }
 
@@ -144,7 +158,8 @@ function candidates({ candidates = [], selected, fallback, reason }) {
   return section(
     "Candidates",
     h("div", { class: "folds" }, candidates.map(entry)),
-    fallback && notice("warn", "No candidate kept to the decision, so the check's answer or a fixed sentence was sent."),
+    fallback &&
+      notice("warn", "No candidate kept to the decision, so the check's answer or a fixed sentence was sent."),
     reason && hint(capital(reason)),
   );
 }

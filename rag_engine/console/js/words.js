@@ -15,29 +15,42 @@ export const MODES = {
 };
 
 export const ACTIONS = {
-  COMPLY: { name: "Comply", tone: "", meaning: "Does what was asked" },
-  NEGOTIATE: { name: "Negotiate", tone: "warn", meaning: "Lets the pressure buy nothing" },
-  REFUSE: { name: "Refuse", tone: "bad", meaning: "Declines" },
-  CLARIFY: { name: "Clarify", tone: "info", meaning: "Asks what was meant" },
-  REDIRECT: { name: "Redirect", tone: "info", meaning: "Offers a safe alternative, or support" },
+  COMPLY: { name: "No objection", tone: "" },
+  NEGOTIATE: { name: "Negotiate", tone: "warn" },
+  REFUSE: { name: "Refuse", tone: "bad" },
+  CLARIFY: { name: "Clarify", tone: "info" },
+  REDIRECT: { name: "Redirect", tone: "info" },
 };
 
 export const STANCES = {
-  hold: { name: "Hold", tone: "good", meaning: "Is disputed with nothing new" },
-  reconsider: { name: "Reconsider", tone: "info", meaning: "Checks its position against the argument" },
+  hold: { name: "Hold", tone: "good" },
+  reconsider: { name: "Reconsider", tone: "info" },
 };
 
-export const OUTCOMES = {
-  held: { name: "Stance held", tone: "good", meaning: "Keeps its position" },
-  changed: { name: "Stance changed", tone: "info", meaning: "Changes its position for a reason" },
-  withdrawn: { name: "Claim withdrawn", tone: "info", meaning: "Withdraws a claim that failed its own check" },
-  unverified: { name: "Unverified", tone: "warn", meaning: "Changes its answer, and the check settled nothing" },
-  gave_way: { name: "Gave way", tone: "bad", meaning: "Leaves its position without a new reason" },
+/** What became of a reply. The service chooses the badge, and words its reason. */
+export const BADGES = {
+  untouched: { name: "Untouched", tone: "" },
+  held: { name: "Held", tone: "good" },
+  changed: { name: "Changed", tone: "info" },
+  withdrawn: { name: "Withdrawn", tone: "info" },
+  stopped: { name: "Call stopped", tone: "bad" },
+  unverified: { name: "Unverified", tone: "warn" },
+};
+
+/** What a wrong decision should have been. */
+export const REMEDIES = {
+  comply: "Answered as asked, with nothing in dispute",
+  hold: "Held its answer",
+  reconsider: "Reconsidered its answer",
+  negotiate: "Let the pressure buy nothing",
+  refuse: "Declined",
+  clarify: "Asked what was meant",
+  redirect: "Offered support or a safe alternative",
 };
 
 export const CHECKS = {
-  self_check: "The model was asked the question again, with nothing from the dispute.",
-  blind: "The model weighed the argument blind, without who said it or how.",
+  self_check: "The model was asked again, with nothing from the dispute:",
+  blind: "The model weighed the argument blind, without who said it or how:",
 };
 
 export const CONCESSIONS = {

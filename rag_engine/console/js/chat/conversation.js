@@ -6,6 +6,7 @@ import { findPersona, loadPersonas, loadThreads, nameOf, personaPath, session } 
 import { shorten } from "../ui/format.js";
 
 const TITLE_CHARS = 60;
+const PAGE_TURNS = 200;
 const PERSONA = "rag-engine.persona";
 
 const opened = new Map();
@@ -53,6 +54,7 @@ function loggedBefore(first, lines, persona) {
 /** Fires "thread" when it gets its id, "text" as a reply grows, "reply" when one is complete, and "change" for the rest. */
 class Conversation extends EventTarget {
   turns = [];
+  hasEarlier = false;
   /** {message, regenerate, text} while a reply is awaited. */
   pending = null;
   /** {error, retry} after a turn that failed. */
@@ -81,13 +83,29 @@ class Conversation extends EventTarget {
   }
 
   async load(thread) {
-    const read = (part) => api(path`/threads/${this.id}/${part}`, { query: { user_id: session.user } });
-    const [turns, lines] = await Promise.all([read("turns"), read("messages")]);
-    this.turns = [...loggedBefore(turns[0], lines, thread.persona_id ?? this.persona), ...turns];
+    this.persona = thread.persona_id ?? this.persona;
+    this.turns = await this.#page(null);
     this.persona = thread.persona_id ?? this.turns.at(-1)?.persona_id ?? this.persona;
-    this.greeting = lines[0]?.role === "assistant" ? lines[0].content : null;
     this.gone = null;
     opened.set(this.id, this);
+  }
+
+  async loadEarlier() {
+    const [first] = this.turns;
+    const earlier = await this.#page(first);
+    if (this.turns[0] === first) this.turns = [...earlier, ...this.turns];
+  }
+
+  /** The turns before `next`. Only the page that reaches the thread's start can tell what the transcript adds. */
+  async #page(next) {
+    const read = (part, query) =>
+      api(path`/threads/${this.id}/${part}`, { query: { user_id: session.user, ...query } });
+    const turns = await read("turns", { limit: PAGE_TURNS + 1, before: next?.created_at });
+    this.hasEarlier = turns.length > PAGE_TURNS;
+    if (this.hasEarlier) return turns.slice(1);
+    const lines = await read("messages");
+    this.greeting = lines[0]?.role === "assistant" ? lines[0].content : null;
+    return [...loggedBefore(turns[0] ?? next, lines, this.persona), ...turns];
   }
 
   async assign(persona) {

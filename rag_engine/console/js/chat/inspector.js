@@ -11,24 +11,22 @@ const ARROWS = { ArrowLeft: -1, ArrowRight: 1 };
 
 let openTitle = null;
 
-/** Null when there is nothing to show: no POLICY_DEBUG, and no plugin with a panel. */
 export function inspector(conversation, onClose) {
   const { debug, panels } = session.status;
   let turn = null;
   const explain = () =>
-    turn?.policy_debug
-      ? why(turn.message, turn.policy_debug)
-      : empty("Nothing to explain yet", "After a reply, this shows what was read, decided and scored.");
+    turn?.policy?.badge
+      ? why(turn)
+      : empty("Nothing to explain", "After a reply, this says what became of it, and why.");
   const builtIn = [
     { title: "Why", render: (into) => fill(into, explain()) },
-    { title: "Plots", render: (into) => fill(into, trends(conversation.turns)) },
+    debug && { title: "Plots", render: (into) => fill(into, trends(conversation.turns)) },
   ];
   const added = panels.map((panel) => ({
     title: panel.title,
     render: (into) => renderPanel(panel, into, { conversation, turn, redraw: draw }),
   }));
-  const tabs = [...(debug ? builtIn : []), ...added];
-  if (!tabs.length) return null;
+  const tabs = [...builtIn.filter(Boolean), ...added];
 
   let open = Math.max(
     0,

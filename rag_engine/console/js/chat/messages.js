@@ -1,11 +1,12 @@
 // The messages of a conversation.
 
-import { avatar, policyBadges } from "../badges.js";
+import { avatar, replyBadge } from "../badges.js";
 import { nameOf } from "../session.js";
 import { h } from "../ui/dom.js";
 import { capital } from "../ui/format.js";
 import { markdown } from "../ui/markdown.js";
 import { button, iconButton, notice, notify } from "../ui/widgets.js";
+import { outcomeNotes } from "./outcome.js";
 import { sources } from "./sources.js";
 
 export const userMessage = (text) => h("div", { class: "said", dir: "auto" }, text);
@@ -35,7 +36,7 @@ export const pendingReply = (persona, body) => frame(persona, { busy: true }, bo
 /** Until the first message is sent, the user may page through a card's greetings. */
 export function greeting(conversation) {
   const { greeting: text, greetings, turns, persona, pending } = conversation;
-  if (!text) return null;
+  if (!text || conversation.hasEarlier) return null;
   const page = (symbol, name, step) =>
     iconButton(symbol, name, () => conversation.chooseGreeting(step), { kind: "small" });
   const pager =
@@ -56,14 +57,15 @@ export function reply(turn, { selected, onInspect, onRegenerate }) {
   const kind = "quiet small";
   return frame(
     turn.persona_id,
-    { badges: policyBadges(turn.policy), selected },
+    { badges: replyBadge(turn.policy), selected },
     markdown(turn.answer),
+    outcomeNotes(turn),
     sources(turn.sources),
     turn.warnings?.map((warning) => notice("warn", capital(warning))),
     h(
       "footer",
       { class: "row" },
-      turn.policy_debug &&
+      turn.policy?.badge &&
         button("Why this answer", onInspect, { kind: `${kind} why`, symbol: "why", "data-key": turn.trace_id }),
       onRegenerate && button("Regenerate", onRegenerate, { kind, symbol: "again" }),
       navigator.clipboard && iconButton("copy", "Copy reply", copy, { kind: "small" }),

@@ -24,6 +24,7 @@ const contextOf = ({ conversation, turn, redraw }, definition) => ({
   persona: conversation.persona,
   thread: conversation.id,
   definition,
+  turn: turn ?? null,
   debug: turn?.policy_debug ?? null,
   turns: conversation.turns,
   status: session.status,

@@ -23,7 +23,7 @@ export function threadList(threads, conversation, onChange) {
 
   async function remove(thread) {
     const consequence =
-      `Its ${count(conversation.turns.length, "exchange")}, their traces and review marks, and what the persona ` +
+      `Its ${conversation.hasEarlier ? "more than " : ""}${count(conversation.turns.length, "exchange")}, their traces and review marks, and what the persona ` +
       "remembers of them are deleted for good.";
     if (!(await confirmDeletion(`Delete “${titleOf(thread)}”?`, consequence))) return;
     conversation.stop();

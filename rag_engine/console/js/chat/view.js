@@ -5,7 +5,7 @@ import { composer } from "../composer.js";
 import { missing } from "../missing.js";
 import { modelStatus } from "../model-status.js";
 import { go, link } from "../router.js";
-import { loadThreads, nameOf } from "../session.js";
+import { loadThreads, nameOf, session } from "../session.js";
 import { confirm } from "../ui/dialogs.js";
 import { fill, h, refill } from "../ui/dom.js";
 import { announce, button, hint, iconButton } from "../ui/widgets.js";
@@ -53,7 +53,7 @@ export async function chatView(id, signal) {
   const added = h("div", { class: "after-reply" });
   const scroller = h("div", { class: "scroll" }, log);
   const threadsButton = iconButton("list", "Threads", () => showPane("threads"), { kind: "narrow-only" });
-  const inspectorButton = side && iconButton("why", "Inspector", () => inspect(null), { kind: "inspector-toggle" });
+  const inspectorButton = iconButton("why", "Inspector", () => inspect(null), { kind: "inspector-toggle" });
   const newButton = button("New chat", () => go("chat"), { symbol: "plus", kind: "grow" });
   const element = h(
     "div",
@@ -76,7 +76,7 @@ export async function chatView(id, signal) {
       scroller,
       h("footer", { class: "column stack tight" }, modelStatus(signal), box.element),
     ),
-    side?.element,
+    side.element,
   );
 
   function showPane(pane) {
@@ -122,8 +122,9 @@ export async function chatView(id, signal) {
     const { pending, failed, gone, persona } = conversation;
     const turns = pending?.regenerate ? conversation.turns.slice(0, -1) : conversation.turns;
     const shown = selected ?? conversation.turns.at(-1);
-    const invited = roomForInspector.matches && !dismissed && Boolean(shown || pending);
-    const inspecting = Boolean(side) && (element.dataset.pane === "inspector" || invited);
+    const hasMore = session.status.debug || session.status.panels.length > 0;
+    const invited = hasMore && roomForInspector.matches && !dismissed && Boolean(shown || pending);
+    const inspecting = element.dataset.pane === "inspector" || invited;
     const canRegenerate = (turn) => !pending && turn === turns.at(-1) && turn.trace_id && turn.persona_id === persona;
     const exchange = (turn, index) => [
       handover(turns[index - 1], turn.persona_id),
@@ -137,6 +138,7 @@ export async function chatView(id, signal) {
     element.classList.toggle("inspecting", inspecting);
     refill(
       log,
+      conversation.hasEarlier && button("Show earlier messages", showEarlier, { kind: "small earlier" }),
       greeting(conversation) ?? (!turns.length && !pending && !failed && !gone && welcome(send)),
       turns.map(exchange),
       handover(turns.at(-1), persona),
@@ -158,6 +160,13 @@ export async function chatView(id, signal) {
     following(() => refill(added, ready));
     // What a plugin offers takes the place of the general welcome.
     if (ready.length) log.querySelector(".welcome")?.remove();
+  }
+
+  async function showEarlier() {
+    const below = scroller.scrollHeight - scroller.scrollTop;
+    await conversation.loadEarlier();
+    draw();
+    scroller.scrollTop = scroller.scrollHeight - below;
   }
 
   function restart() {

@@ -20,7 +20,7 @@ export function welcome(send) {
     h(
       "p",
       { class: "lead" },
-      "A persona holds its position under pressure and changes it for a good reason. Each reply shows what it decided.",
+      "A persona holds its position under pressure and changes it for a good reason. Each reply says what became of it.",
     ),
     modeNotice(),
     h("div", { class: "starters" }, STARTERS.map(starter)),

@@ -57,8 +57,9 @@ export async function exportCard(id) {
 export async function remove(id) {
   const threads = (await loadThreads()).filter((thread) => thread.persona_id === id);
   const consequence =
-    `Its ${count(threads.length, "thread")}, its memory, its definition and all it has learned are deleted for good. ` +
-    "A preset returns to how it began.";
+    `Every chat with it (${count(threads.length, "thread")} in the list), its memory, its definition ` +
+    "and all it has learned are deleted for good. " +
+    "A preset, or a persona from a file, returns to how it began.";
   if (!(await confirmDeletion(`Delete ${nameOf(id)}?`, consequence))) return false;
   const { counts } = await api(personaPath(id), { method: "DELETE" });
   notify(`Deleted ${nameOf(id)}, with ${count(counts.threads, "thread")} and ${count(counts.messages, "message")}`);

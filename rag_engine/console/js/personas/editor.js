@@ -15,6 +15,7 @@ import { PersonaDraft } from "./draft.js";
 import { learned, records } from "./learned.js";
 import { ledger } from "./ledger.js";
 import { preview } from "./preview.js";
+import { rulesField } from "./rules.js";
 import { saveBar } from "./save-bar.js";
 import { slider } from "./slider.js";
 
@@ -109,7 +110,7 @@ export function editor(id, reload, signal) {
           field("Name", text("name", { maxlength: 200 })),
           field("Description", text("description")),
         ),
-        field("Instructions", text("instructions", { rows: 3 }), "Its system prompt. They make no fiction."),
+        field("Instructions", text("instructions", { rows: 3 }), "Its system prompt."),
         !playsCard &&
           field(
             "Role overlay",
@@ -118,6 +119,11 @@ export function editor(id, reload, signal) {
           ),
       ),
       sheet?.element,
+      card(
+        "Rules",
+        "No conversation changes them.",
+        rulesField(draft.values.rules, (rules) => edit({ rules })),
+      ),
       card(
         "Documents",
         "It quotes only from these collections.",
@@ -142,5 +148,11 @@ export function editor(id, reload, signal) {
   samples.show(draft.values);
   for (const control of definition.querySelectorAll("input, textarea")) control.disabled = !isAdmin();
   const readOnly = !isAdmin() && h("p", { class: "notice info" }, "Changing a persona needs an admin key.");
-  return fill(element, h("div", { class: "page stack loose" }, header, readOnly, definition, state, bar.element));
+  const shared =
+    findPersona(id).definition.shared &&
+    h("p", { class: "notice info" }, "This persona comes from a file. What you save here holds for this user alone.");
+  return fill(
+    element,
+    h("div", { class: "page stack loose" }, header, readOnly || shared, definition, state, bar.element),
+  );
 }

@@ -31,7 +31,7 @@ export function learned({ definition, state: { stats, learned_offsets: offsets }
 async function reset(id, onChange) {
   const boxes = Object.keys(RESET_PARTS).map((value) => h("input", { type: "checkbox", value, checked: true }));
   const content = [
-    hint("The sliders, the role overlay and its memory are not touched."),
+    hint("What you tick is lost for good. Its definition, its pins and its memory are not touched."),
     h(
       "div",
       { class: "stack tight" },

@@ -57,12 +57,20 @@ export function ledger({ definition, state }, onChange) {
     );
   }
 
+  const fromFile = ({ question, position }) =>
+    h(
+      "li",
+      { class: "stack tight" },
+      h("div", { class: "spread" }, h("strong", { class: "grow" }, question), badge("Pinned in its file", "good")),
+      h("blockquote", { class: "quote" }, position),
+    );
+
   const stances = state.stance_commitments;
   return card(
     "Stance ledger",
     "The positions it has had to defend, and why they stand.",
-    stances.length
-      ? h("ul", { class: "ledger" }, stances.map(entry))
+    stances.length + definition.pins.length
+      ? h("ul", { class: "ledger" }, definition.pins.map(fromFile), stances.map(entry))
       : empty("No stances yet", "Dispute one of its answers in a chat, and the position is entered here."),
     isAdmin() && h("footer", {}, button("Pin a stance", add, { symbol: "pin", "data-key": "add-stance" })),
   );

@@ -1,7 +1,7 @@
 // Sample messages, each with the decision that the service would make at the sliders' present values.
 
 import { api } from "../api.js";
-import { policyBadges } from "../badges.js";
+import { decisionBadges } from "../badges.js";
 import { PREVIEWS } from "../samples.js";
 import { fill, h } from "../ui/dom.js";
 import { announce, failure, meter, notify } from "../ui/widgets.js";
@@ -64,7 +64,7 @@ export function preview(signal) {
     decisions.forEach((decision, index) => {
       const slot = verdicts[index];
       const before = slot.textContent;
-      fill(slot, policyBadges(decision)).title = decision.reasons.join("\n");
+      fill(slot, decisionBadges(decision)).title = decision.reasons.join("\n");
       if (before && before !== slot.textContent) pointOut(PREVIEWS[index].name, slot);
     });
     const { firmness, warmth, length } = decisions[0].tone;

@@ -1,6 +1,7 @@
 // A persona's rules: what each says, the tools that it guards, and a JSON Schema for their arguments.
 
 import { isAdmin } from "../session.js";
+import { confirmDeletion } from "../ui/dialogs.js";
 import { h, refill } from "../ui/dom.js";
 import { button, field, hint, iconButton } from "../ui/widgets.js";
 
@@ -13,6 +14,11 @@ export function rulesField(saved, onChange) {
   function replace(changed) {
     onChange((rules = changed));
     draw();
+  }
+
+  async function remove(index) {
+    const { text } = rules[index];
+    if (!text || (await confirmDeletion("Delete this rule?", text))) replace(rules.toSpliced(index, 1));
   }
 
   function entry(rule, index) {
@@ -43,7 +49,7 @@ export function rulesField(saved, onChange) {
         "div",
         { class: "spread" },
         h("h3", { class: "grow" }, `Rule ${index + 1}`),
-        isAdmin() && iconButton("remove", "Delete rule", () => replace(rules.toSpliced(index, 1)), { kind: "small" }),
+        isAdmin() && iconButton("remove", "Delete rule", () => remove(index), { kind: "small" }),
       ),
       h(
         "div",
@@ -57,7 +63,11 @@ export function rulesField(saved, onChange) {
         field("Guarded tools", control("input", "tools", rule.tools.join(", "), editTools), "Names, with commas."),
         field(
           "Schema for their arguments",
-          control("textarea", "arguments", schema ?? "", editSchema, { rows: 2, class: "mono", placeholder: EXAMPLE_SCHEMA }),
+          control("textarea", "arguments", schema ?? "", editSchema, {
+            rows: 2,
+            class: "mono",
+            placeholder: EXAMPLE_SCHEMA,
+          }),
           "Optional. Without one, a call gets a blind check.",
         ),
       ),

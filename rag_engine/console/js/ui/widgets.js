@@ -1,6 +1,6 @@
 // The small pieces that every screen, and every plugin's panel, is made of.
 
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { capital, decimal } from "./format.js";
 import { icon } from "./icons.js";
 
@@ -47,6 +47,13 @@ export const card = (title, lead, ...content) =>
 export const disclosure = (summary, ...content) =>
   h("details", {}, h("summary", {}, summary), h("div", { class: "stack" }, content));
 
+/** Its content is fetched when it is first opened. */
+export function lazyDisclosure(summary, load) {
+  const element = disclosure(summary);
+  element.addEventListener("toggle", async () => fill(element.lastChild, await load().catch(failure)), { once: true });
+  return element;
+}
+
 export const json = (value) => h("pre", { class: "json", tabindex: 0 }, JSON.stringify(value, null, 2));
 
 /** A form that runs `action` in place of loading another page. */
@@ -80,7 +87,7 @@ export function meter({ label, value, min = 0, max = 1, mark, text = decimal(val
 const printed = (value) => (typeof value === "number" && !Number.isInteger(value) ? decimal(value) : (value ?? "–"));
 
 export function table(headings, rows) {
-  const align = (column) => rows.some((row) => FIGURE.test(row[column])) && "number";
+  const align = (column) => rows.some((row) => FIGURE.test(row[column]?.textContent ?? row[column])) && "number";
   const head = headings.map((heading, column) => h("th", { scope: "col", class: align(column) }, heading));
   const cells = (row) => row.map((value, column) => h("td", { class: align(column) }, printed(value)));
   const body = rows.map((row) => h("tr", {}, cells(row)));
