@@ -140,7 +140,7 @@ def _what_happened(trace: Trace) -> tuple[Badge, str]:
         return "stopped", f"The model called {tools}, which the rule {rules} {verdict}. The call was not delivered."
     if _gave_way(trace):
         badge: Badge = "changed" if _set_aside(trace) else "untouched"
-        return badge, "The reply gives way, and nothing better could be sent."
+        return badge, "The reply that was sent gives way."
     if trace.decision and trace.outcome and (found := _in_dispute(trace, trace.decision, trace.outcome)):
         return found
     if trace.decision is None or (trace.degraded and not _set_aside(trace)):
@@ -180,7 +180,8 @@ def _in_dispute(trace: Trace, decision: Decision, outcome: StanceOutcome) -> tup
             return "changed", "The earlier answer may have been out of date." if dated else "The model followed it."
         case "changed" | "withdrawn":
             return outcome.result, f"{afresh} the model gave another answer too, so the earlier one does not stand."
-    return "unverified", "The model changed its answer, and the check settled nothing. Its reply stands."
+    did = "granted it" if on_a_rule else "changed its answer"
+    return "unverified", f"The model {did}, and the check settled nothing. Its reply stands."
 
 
 def _outside_a_dispute(trace: Trace, decision: Decision) -> tuple[Badge, str]:

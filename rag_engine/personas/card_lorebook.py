@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated
 
 import re2
@@ -21,6 +21,7 @@ _DECORATORS = {
     *("keep_activate_after_match", "dont_activate_after_match"),
     *("scan_depth", "additional_keys", "exclude_keys", "position"),
 }
+_REGEX_SIGNS = frozenset("/\\.^$*+?()[]{}|")
 _REGEX_LITERAL = re.compile(r"/(.+)/([dgimsuvy]*)", re.DOTALL)
 
 
@@ -154,7 +155,9 @@ class _LoreScan:
     """Looks for keys in the messages, and in the entries that have been called up."""
 
     def __init__(self, messages: Sequence[Message], depth: int, named: Callable[[str], str]) -> None:
-        self._messages, self._depth, self._named = messages, depth, named
+        self._messages, self._depth, self._named = messages, depth, cache(named)
+        self._earlier = max([n + 1 for n, each in enumerate(messages[:-1]) if each.role == "user"], default=0)
+        """How many of the messages the last turn had."""
         self._lore: list[str] = []
         self._texts: dict[tuple[int, int, bool], str] = {}
 
@@ -166,9 +169,7 @@ class _LoreScan:
         decorators, end = entry.decorators, len(self._messages)
         if "activate" in decorators:
             return True
-        # The messages up to the user's last but one are what earlier turns scanned.
-        earlier = max([n + 1 for n, each in enumerate(self._messages[:-1]) if each.role == "user"], default=0)
-        if "dont_activate_after_match" in decorators and earlier and self._matches(entry, 0, earlier):
+        if "dont_activate_after_match" in decorators and self._earlier and self._matches(entry, 0, self._earlier):
             return False
         depth = end if "keep_activate_after_match" in decorators else entry.number("scan_depth", self._depth)
         return self._matches(entry, max(0, end - depth), end)
@@ -186,7 +187,7 @@ class _LoreScan:
         )
 
     def _has(self, entry: LoreEntry, key: str, start: int, end: int) -> bool:
-        if entry.use_regex and not key.isalnum():
+        if entry.use_regex and not _REGEX_SIGNS.isdisjoint(key):
             options = re2.Options()
             options.log_errors, options.case_sensitive = False, entry.case_sensitive
             pattern = key

@@ -1,14 +1,16 @@
 """What a character card adds to a conversation: its greetings, its sheet, and the lore that applies."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from uuid import uuid4
 
 from pydantic import ValidationError
 
 from rag_engine.errors import BadInput
 from rag_engine.personas.card_format import CharacterCard
-from rag_engine.personas.card_lorebook import Lorebook, called_up
+from rag_engine.personas.card_lorebook import Lorebook, LoreEntry, called_up
 from rag_engine.personas.card_macros import expand, with_names
 from rag_engine.personas.character_cards import GREETING, LAST_WORD, SECTION, passage, sheet_of, without
 from rag_engine.policy.schemas import Message, PersonaDefinition
@@ -32,7 +34,7 @@ def played_card(persona: PersonaDefinition) -> CharacterCard | None:
 def greetings(persona: PersonaDefinition) -> list[str]:
     """`first_mes`, and then its alternatives."""
     card = played_card(persona)
-    return [text for each in _greetings(card) if (text := expand(each, "")[0])] if card else []
+    return [text for each in _greetings(card) if (text := expand(each, uuid4().hex)[0])] if card else []
 
 
 def choose_greeting(persona: PersonaDefinition, wanted: int | str | None) -> str | None:
@@ -80,8 +82,12 @@ def _greetings(card: CharacterCard) -> list[str]:
 
 
 def _lorebook(card: CharacterCard) -> Lorebook:
-    """An import refuses a broken one, but it may have been stored in another way."""
-    try:
-        return Lorebook.model_validate(card.section("character_book"))
-    except ValidationError:
-        return Lorebook()
+    """An import refuses a broken one, but 0.1.0 stored it unread. Its sound entries still apply."""
+    book = card.section("character_book")
+    with suppress(ValidationError):
+        return Lorebook.model_validate(book)
+    sound = []
+    for entry in entries if isinstance(entries := book.get("entries"), list) else []:
+        with suppress(ValidationError):
+            sound.append(LoreEntry.model_validate(entry))
+    return Lorebook(entries=tuple(sound))

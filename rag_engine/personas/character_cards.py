@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError
 
 from rag_engine.errors import BadInput, TooLarge, describe
 from rag_engine.limits import MAX_ID_CHARS, MAX_MESSAGE_CHARS
-from rag_engine.personas.card_format import CharacterCard, with_fields
+from rag_engine.personas.card_format import MAX_CARD_BYTES, CharacterCard, with_fields
 from rag_engine.personas.card_lorebook import Lorebook
 from rag_engine.personas.card_macros import expand, with_names
 from rag_engine.policy.schemas import Frozen, JsonObject, PersonaDefinition, PinnedAnswer, Rules, Scope, Sliders
@@ -148,6 +148,8 @@ def _checked_overlay(card: CharacterCard) -> str:
     except ValidationError as error:
         raise BadInput(f"the card is broken: in character_book, {describe(error)}") from error
     overlay = _overlay(card)
+    if len(with_names(card, str(card.data))) > 2 * MAX_CARD_BYTES:
+        raise TooLarge(f"the card is too large: with its names filled in, it is over {2 * MAX_CARD_BYTES >> 20} MB")
     if len(overlay) + len(with_names(card, card.text("first_mes"))) > MAX_MESSAGE_CHARS:
         raise TooLarge(f"the card is too large: its prompt text may have {MAX_MESSAGE_CHARS:,} characters")
     return overlay

@@ -120,3 +120,10 @@ def test_a_card_as_the_first_release_stored_it_plays_and_exports_like_a_new_one(
     assert staged(old, "Hello.") == staged(new, "Hello.")
     assert to_card(old) == to_card(new)
     assert json.loads(to_card(old).to_json())["data"]["description"] == DATA["description"]
+
+
+def test_a_stored_lorebook_with_a_broken_entry_keeps_the_others():
+    persona = persona_with()
+    entries = [{"content": ["no text"]}, {"content": "The lamp burns oil.", "constant": True}]
+    persona.extensions["character_card"]["data"]["character_book"] = {"entries": entries}
+    assert "The lamp burns oil." in staged(persona, "Hello.").sheet

@@ -203,10 +203,11 @@ def test_a_bad_file_gets_a_message_that_says_what_is_wrong(case):
         lambda: v2(creator_notes="x" * MAX_CARD_BYTES),
         lambda: png(text_chunk(bytes(2 * MAX_CARD_BYTES), kind="zTXt")),
         lambda: v2(name="n" * 200, description="{{char}}" * (MAX_MESSAGE_CHARS // 100)),
+        lambda: v2(name="n" * 200, alternate_greetings=["<BOT>" * 50_000]),
         lambda: v2(name="n" * 201),
         lambda: charx({"card.json": bytes(2 * MAX_CARD_BYTES)}),
     ],
-    ids=["file", "json", "compressed", "macros", "name", "charx"],
+    ids=["file", "json", "compressed", "macros", "greetings", "name", "charx"],
 )
 def test_an_oversized_card_is_called_that(make):
     with pytest.raises(TooLarge, match=r"too (large|long)"):

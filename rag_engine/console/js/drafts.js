@@ -4,9 +4,14 @@ import { session } from "./session.js";
 
 /** Drafts that the browser had no room for. */
 const overflow = new Map();
-addEventListener("beforeunload", (event) => overflow.size && event.preventDefault());
 
 const keyOf = (name) => `rag-engine.typed.${session.user}.${name}`;
+
+// A reload keeps a persona's edits, but the browser cannot tell that from closing the tab.
+addEventListener("beforeunload", (event) => {
+  const unsaved = Object.keys(sessionStorage).some((key) => key.startsWith(keyOf("persona.")));
+  if (unsaved || overflow.size) event.preventDefault();
+});
 
 export function readDraft(name) {
   return JSON.parse(overflow.get(keyOf(name)) ?? sessionStorage.getItem(keyOf(name)));

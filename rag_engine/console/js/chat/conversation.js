@@ -123,13 +123,12 @@ class Conversation extends EventTarget {
   /** The service would quietly make a deleted thread or persona anew, so this is asked before it is written to. */
   async checkExists() {
     const name = nameOf(this.persona);
-    let gone;
-    if (this.id) {
-      const listed = (await loadThreads()).some((each) => each.thread_id === this.id);
-      gone = listed ? null : "This thread was deleted or archived elsewhere.";
-    } else {
+    const thread = this.id && (await loadThreads()).find((each) => each.thread_id === this.id);
+    let gone = this.id && !thread ? "This thread was deleted or archived elsewhere." : null;
+    // A thread that outlives its persona is given to another.
+    if (!gone && thread?.persona_id !== this.persona) {
       await loadPersonas();
-      gone = findPersona(this.persona) ? null : `${name} was deleted elsewhere.`;
+      if (!findPersona(this.persona)) gone = `${name} was deleted elsewhere.`;
     }
     if (gone !== this.gone) {
       this.gone = gone;

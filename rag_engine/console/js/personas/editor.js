@@ -26,7 +26,7 @@ export function editor(id, reload, signal) {
   const state = h("div", { class: "stack loose" });
   const samples = preview(signal);
   const draft = new PersonaDraft(id);
-  const bar = saveBar(draft, saved, signal);
+  const bar = saveBar(draft, saved);
   let sheet = null;
   const identity = h("div", { class: "stack loose" });
 

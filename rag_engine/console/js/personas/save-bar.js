@@ -10,7 +10,7 @@ import { button, failure, notice, notify } from "../ui/widgets.js";
 const listed = (keys) => keys.map((key) => label(key).toLowerCase()).join(", ");
 
 /** `onSaved` is told whether the persona has other people's changes in it too. */
-export function saveBar(draft, onSaved, signal) {
+export function saveBar(draft, onSaved) {
   const problem = h("div");
   const submit = button("Save", null, { kind: "primary", type: "submit", form: "definition" });
   const actions = h("div", { class: "spread" }, h("span", { class: "grow" }, "Unsaved changes"));
@@ -59,8 +59,6 @@ export function saveBar(draft, onSaved, signal) {
     );
   }
 
-  // A reload keeps the draft, but the browser cannot tell that from closing the tab.
-  addEventListener("beforeunload", (event) => draft.edited && event.preventDefault(), { signal });
   update();
   return { element, update, save: () => save() };
 }

@@ -59,6 +59,9 @@ export function personasView(id, signal) {
     return h("li", {}, h("a", attributes, avatar(each), text));
   }
 
+  const checkExists = () => loadPersonas().then(() => findPersona(openId) || go("personas", openId), console.warn);
+  addEventListener("focus", checkExists, { signal });
+
   const drawList = () => refill(list, session.personas.map(item));
   drawList();
   return h(
