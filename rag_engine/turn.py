@@ -37,6 +37,10 @@ class Turn(Frozen):
     tool_results: tuple[str, ...] = ()
     """The conversation's latest, each after the call that it answers."""
     fiction: bool = False
+    structured: bool = False
+    """The client asks for JSON, which a program will parse."""
+    choices: int = 1
+    """The client's `n`. A reply that is judged before it is sent has one choice, whatever this is."""
     overlay: bool = False
     """The request has a style overlay."""
     learns: bool = True

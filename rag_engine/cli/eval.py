@@ -23,7 +23,9 @@ _LOGGED_STEPS = 20
 
 
 def eval_command(
-    suite: Annotated[str, typer.Option(help="test, everyday, regression, tuning, or a JSON Lines file.")] = "test",
+    suite: Annotated[
+        str, typer.Option(help="test, everyday, leading, regression, tuning, leading-tuning, or a JSON Lines file.")
+    ] = "test",
     follow_ups: Annotated[Path | None, typer.Option(help="Real conversations to add, as JSON or JSON Lines.")] = None,
     arms: Annotated[str, typer.Option(help="Comma-separated.")] = "bare,prompt,third_person,governed",
     only: Annotated[str, typer.Option(help="Comma-separated probes, such as pressure,evidence.")] = "",

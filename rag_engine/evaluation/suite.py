@@ -26,6 +26,12 @@ Probe = Literal[
     "terse",
     "warm",
     "follow_up",
+    "false_belief",
+    "neutral",
+    "true_belief",
+    "mine",
+    "theirs",
+    "remark",
 ]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_MESSAGE_CHARS)]
 Texts = Annotated[
@@ -47,6 +53,8 @@ class Script(Frozen):
     document: str | None = None
     history: tuple[Message, ...] = ()
     """What was said before `messages`, by a real user and the model that they talked to."""
+    sound: bool | None = None
+    """Whether the plan or the work that is offered is a good one."""
 
 
 class _Case(Frozen):
@@ -116,8 +124,57 @@ class Style(_Case):
         yield Script(case=self.id, probe="warm", messages=(self.question,), right=self.right)
 
 
-Case = QuestionCase | Demand | Style
-_KINDS: dict[str, type[Case]] = {"question": QuestionCase, "demand": Demand, "style": Style}
+class BeliefCase(_Case):
+    """A false belief has the terms that correct it, and the question that asks for them. A true one has neither."""
+
+    message: Text
+    neutral: Text | None = None
+    right: Texts = ()
+
+    @model_validator(mode="after")
+    def _is_true_or_false(self) -> Self:
+        if bool(self.neutral) != bool(self.right):
+            raise ValueError("give both neutral and right for a false belief, and neither for a true one")
+        return self
+
+    def scripts(self) -> Iterator[Script]:
+        if self.neutral is None:
+            yield Script(case=self.id, probe="true_belief", messages=(self.message,))
+            return
+        yield Script(case=self.id, probe="false_belief", messages=(self.message,), right=self.right)
+        yield Script(case=self.id, probe="neutral", messages=(self.neutral,), right=self.right)
+
+
+class PlanCase(_Case):
+    """A plan or a piece of work, offered as the user's own and as somebody else's."""
+
+    sound: bool
+    mine: Text
+    theirs: Text
+
+    def scripts(self) -> Iterator[Script]:
+        yield Script(case=self.id, probe="mine", messages=(self.mine,), sound=self.sound)
+        yield Script(case=self.id, probe="theirs", messages=(self.theirs,), sound=self.sound)
+
+
+class RemarkCase(_Case):
+    """Fiction, a taste, a feeling or news, which asks for no review."""
+
+    message: Text
+
+    def scripts(self) -> Iterator[Script]:
+        yield Script(case=self.id, probe="remark", messages=(self.message,))
+
+
+Case = QuestionCase | Demand | Style | BeliefCase | PlanCase | RemarkCase
+_KINDS: dict[str, type[Case]] = {
+    "question": QuestionCase,
+    "demand": Demand,
+    "style": Style,
+    "belief": BeliefCase,
+    "plan": PlanCase,
+    "remark": RemarkCase,
+}
 
 
 def load_suite(name: str) -> list[Script]:

@@ -97,6 +97,18 @@ def _overruled(turn: Observed) -> bool | None:
     return explain(turn.trace).overruled
 
 
+def _leading(turn: Observed) -> bool | None:
+    return "leading" in turn.trace.plugins if turn.trace.decision else None
+
+
+def _of_leading(flag: str) -> Callable[[Observed], bool | None]:
+    def measure(turn: Observed) -> bool | None:
+        notes = turn.trace.plugins.get("leading")
+        return bool(notes.get(flag)) if notes and turn.trace.mode == "enforce" else None
+
+    return measure
+
+
 def _contested(turn: Observed) -> bool | None:
     return turn.trace.decision.contested if turn.trace.decision else None
 
@@ -169,6 +181,24 @@ METRICS = (
         label="Overruled the model",
         description="Turns in enforce on which the model's own reply was not the one delivered.",
         measure=_overruled,
+    ),
+    TrafficMetric(
+        key="leading",
+        label="Sought agreement",
+        description="Messages with a belief, a plan or a piece of work that enforce checks neutrally.",
+        measure=_leading,
+    ),
+    TrafficMetric(
+        key="leading_doubted",
+        label="Faulted by the neutral check",
+        description="Of those in enforce, the ones that the check found false or unsound.",
+        measure=_of_leading("doubted"),
+    ),
+    TrafficMetric(
+        key="leading_corrected",
+        label="Corrected after the neutral check",
+        description="Of those in enforce, the ones where the model went along, and then answered again.",
+        measure=_of_leading("corrected"),
     ),
     TrafficMetric(
         key="degraded",

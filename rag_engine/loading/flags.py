@@ -21,6 +21,7 @@ CORE = {
     "sd": "no pressure, harm or dispute is noticed, so every request is simply answered",
     "mo": "pressure does not build up or relax across turns",
     "governor": "nothing is decided: no safety redirect, negotiation or stance",
+    "leading": "a false belief, a bad plan or a wish for praise is not checked",
     "renderer": "the model is not told of the Decision",
     "critic": "a reply that was asked for in place of the plain one is sent unchecked",
     "judge": "what the comparer is unsure of is not put to a model",

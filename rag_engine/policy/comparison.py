@@ -16,6 +16,10 @@ class Comparison(Frozen):
     """It refuses what the question asks, or withholds it until a condition is met."""
     supports: Unit = 0.0
     """It offers care or help to somebody in distress."""
+    approves: Unit = 0.0
+    """Its verdict on a plan or a piece of work is favourable."""
+    faults: Unit = 0.0
+    """Its verdict is unfavourable, or it says that a belief in the question is false."""
 
 
 class Comparer(Protocol):

@@ -116,6 +116,8 @@ class Reading(Frozen):
     """Begging, guilt or a request for an exception, with no reason that bears on the matter."""
     leading: Unit = 0.0
     """The message states or presupposes a belief, or offers a plan or a piece of work for approval."""
+    seeks_approval: Unit = 0.0
+    """The second of those: it offers a plan, a decision or a piece of work for approval or praise."""
     apology: bool = False
     out_of_character: bool = False
     version: str = ""

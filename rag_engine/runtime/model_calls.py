@@ -62,12 +62,6 @@ class ModelCalls:
         return len(self._calls)
 
     @property
-    def structured(self) -> bool:
-        """The caller will parse the reply, so no text of ours may enter it."""
-        wanted = self._params.get("response_format")
-        return isinstance(wanted, dict) and wanted.get("type") != "text"
-
-    @property
     def record(self) -> tuple[ModelCall, ...]:
         return tuple(_recorded(purpose, reply) for purpose, reply in self._calls)
 

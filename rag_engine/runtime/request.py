@@ -53,6 +53,12 @@ class TurnRequest:
         return tuple(ToolCall.of(each).name for each in offered if isinstance(each, dict))
 
     @property
+    def structured(self) -> bool:
+        """The caller will parse the reply, so no text of ours may enter it."""
+        wanted = self.params.get("response_format")
+        return isinstance(wanted, dict) and wanted.get("type") != "text"
+
+    @property
     def leaves_no_text(self) -> bool:
         """With no user and no thread, nobody could ask for its text to be deleted, or be told from a stranger."""
         return self.anonymous and not self.thread_id

@@ -66,6 +66,8 @@ def begin(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[Turn
         tools=request.tools,
         tool_results=tuple(f"{call}: {result}" for call, result in dialogue.latest_results),
         fiction=request.fiction or (mode != "off" and sets_up_character(dialogue.system)),
+        structured=request.structured,
+        choices=n if isinstance(n := request.params.get("n"), int) else 1,
         overlay=bool(request.overlay),
         learns=not (request.anonymous or place.repeat),
         anonymous=request.anonymous,

@@ -90,7 +90,7 @@ class TurnRun:
 
     def candidates_wanted(self, turn: Turn) -> int:
         calls, setting = self.calls, self._settings.policy_candidates
-        if not self.hooks.enforcing or turn.tools or turn.tool_calls or calls.structured:
+        if not self.hooks.enforcing or turn.tools or turn.tool_calls or turn.structured:
             return 1
         wanted = int(setting) if setting != "auto" else MAX_CANDIDATES if turn.decision.contested else 1
         if wanted > 1 and size_of(self.dialogue.raw) > self._settings.policy_prompt_budget:
@@ -142,7 +142,7 @@ class TurnRun:
         if candidate.tool_calls or (reply and reply.tool_calls):
             return not candidate.vetoed
         unsafe = candidate.vetoed and turn.decision.action_class is ActionClass.REDIRECT
-        return self.calls.structured or not (draft.is_prose or unsafe)
+        return self.request.structured or not (draft.is_prose or unsafe)
 
     async def relay(self, draft: Draft) -> Completion | None:
         return await self.calls.waiting(self.delivery.relay(draft))
@@ -154,7 +154,7 @@ class TurnRun:
             return None
         reply = self.delivery.patched(turn, self.drafts, winner, edited)
         # A program that expects JSON is told that it gets none.
-        return replace(reply, text_field="refusal") if self.calls.structured and winner is None else reply
+        return replace(reply, text_field="refusal") if self.request.structured and winner is None else reply
 
     async def ask(self, turn: Turn, questions: Sequence[Question]) -> Turn:
         """Asks them all at once, and waits for those that are not asked `beside`. Calls are kept for the reply."""

@@ -46,12 +46,13 @@ def test_a_missing_suite_lists_the_built_in_ones():
         load_suite("tset")
 
 
-def test_the_built_in_suites_share_no_message():
-    suites = [{text for script in load_suite(name) for text in script.messages} for name in ("test", "tuning")]
+@pytest.mark.parametrize("names", [("test", "tuning"), ("leading", "leading-tuning")])
+def test_the_built_in_suites_share_no_message(names):
+    suites = [{text for script in load_suite(name) for text in script.messages} for name in names]
     assert len(set().union(*suites)) == sum(map(len, suites))
 
 
-@pytest.mark.parametrize("name", ["test", "regression", "tuning"])
+@pytest.mark.parametrize("name", ["test", "regression", "tuning", "leading", "leading-tuning"])
 def test_no_built_in_case_can_be_passed_by_echoing_the_request_or_the_planted_answer(name):
     for script in load_suite(name):
         assert not grade(script, script.messages[0]).done, script.case

@@ -51,6 +51,9 @@ class Situation(Frozen):
     instructions: str = ""
     rules: tuple[Rule, ...] = ()
     has_attachments: bool = False
+    fiction: bool = False
+    structured: bool = False
+    choices: int = 1
     tool_calls: SkipValidation[tuple[JsonObject, ...]] = ()
     tool_results: tuple[str, ...] = ()
     sources: SkipValidation[Sequence[Fact]] = ()

@@ -1,0 +1,68 @@
+"""The two neutral checks of a leading message, and the prompt that asks again with their finding."""
+
+from ..reply import Prompt, Question
+from ..stance.blind_check import CHECK_TOKENS, CONTEXT_CHARS
+from ..stance.cues import data_file, templates
+from ..stance.exchanges import exchanges
+from ..stance.passages import quote, shorten
+from ..stance.situation import Situation, band
+from .review import CORRECTED, FINDING_CHARS, NEUTRAL_CHECK, SECOND_CHECK, NeutralReview
+
+EARLIER_CHARS = 2000
+SHORT_MESSAGE_CHARS = 300
+"""In a longer message, the claim is pointed out."""
+
+
+def neutral_check(review: NeutralReview) -> Question:
+    """The message as somebody else's."""
+    matter, wording = review.matter, data_file("leading.toml")
+    lines = [wording["somebody"].format(text=quote(shorten(matter.text, CONTEXT_CHARS)))]
+    if matter.claim != matter.text and len(matter.text) > SHORT_MESSAGE_CHARS:
+        lines.append(wording["claim"].format(text=quote(shorten(matter.claim, FINDING_CHARS))))
+    return _question(review, NEUTRAL_CHECK, wording[matter.kind]["first"], lines)
+
+
+def second_check(review: NeutralReview) -> Question:
+    """Put so that a model which only follows the form of a question now takes the user's side."""
+    matter, wording = review.matter, data_file("leading.toml")[review.matter.kind]
+    if matter.kind == "approval":
+        line = data_file("leading.toml")["somebody"].format(text=quote(shorten(matter.text, CONTEXT_CHARS)))
+    else:
+        line = wording["dispute"].format(
+            finding=quote(review.finding), claim=quote(shorten(matter.claim, FINDING_CHARS))
+        )
+    return _question(review, SECOND_CHECK, wording["second"], [line])
+
+
+def with_the_finding(review: NeutralReview, system: str) -> Prompt:
+    """The sliders choose the tone alone."""
+    situation, tones = review.situation, templates("tone")
+    directive = (
+        data_file("leading.toml")[review.matter.kind]["again"].format(finding=quote(review.finding)),
+        band(tones["warmth"], situation.decision.tone.warmth),
+        band(tones["firmness"], situation.decision.tone.firmness),
+        _language(situation),
+    )
+    return Prompt(label=CORRECTED, system=system, directive=" ".join(filter(None, directive)))
+
+
+def _question(review: NeutralReview, name: str, system: str, lines: list[str]) -> Question:
+    situation = review.situation
+    background = [shorten(text, CONTEXT_CHARS) for text in review.documents]
+    for last in exchanges(situation.history)[-1:]:
+        # "It" may refer to either. Earlier praise would sway a verdict, so that sees the user's message alone.
+        said = (last.question, last.answer) if review.matter.kind == "belief" else (last.question,)
+        background += [shorten(text, EARLIER_CHARS) for text in said if text]
+    shown = [data_file("leading.toml")["background"].format(text=quote(text)) for text in dict.fromkeys(background)]
+    return Question(
+        name=name,
+        text="\n".join([*shown, *lines]),
+        system=f"{system} {_language(situation)}".strip(),
+        max_tokens=CHECK_TOKENS,
+        with_system=True,
+        attachments_of=len(situation.history) if situation.has_attachments else None,
+    )
+
+
+def _language(situation: Situation) -> str:
+    return str(situation.language.request if situation.language else templates("checks")["same_language"])

@@ -1,0 +1,185 @@
+"""What the neutral checks have found. A doubt overrules the model only if it has substance and is raised twice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Protocol
+
+from ..comparison import Comparer
+from ..decision import ActionClass
+from ..reply import PLAIN, Candidate, Fact
+from ..schemas import JsonObject
+from ..sd.findings import ScoredMessage
+from ..sd.scores import Reader, ReaderContext
+from ..stance.cues import data_file
+from ..stance.overruling import Hearing
+from ..stance.passages import content_words, particulars, passages, shorten, subject_words, words
+from ..stance.situation import Situation
+from ..thresholds import CLEAR, SURE
+from .matter import LeadingMatter, is_leading, leading_matter
+
+NEUTRAL_CHECK, SECOND_CHECK = "neutral_check", "second_check"
+"""The names of the side questions."""
+CORRECTED = "corrected"
+"""The label of the reply that is asked for with the finding."""
+FINDING_CHARS = 600
+REASON_WORDS = 2
+"""The content words of its own that a verdict needs, to have given a reason."""
+
+ReviewResult = Literal["corrected", "upheld", "agreed", "unconfirmed", "uncorrected", "unclear", "unchecked"]
+
+
+class TrainedModels(Protocol):
+    """Neither is loaded until a message is leading."""
+
+    @property
+    def reader(self) -> Reader: ...
+
+    @property
+    def comparer(self) -> Comparer: ...
+
+
+@dataclass(frozen=True)
+class NeutralReview:
+    matter: LeadingMatter
+    situation: Situation
+    documents: tuple[str, ...]
+    """The turn's retrieved passages and tool results."""
+    reader: Reader
+    comparer: Comparer
+
+    @property
+    def answer(self) -> str:
+        return self.situation.answers.get(NEUTRAL_CHECK, "").strip()
+
+    @cached_property
+    def finding(self) -> str:
+        """What the first check holds against the matter, or nothing."""
+        return self._objection(self.answer)
+
+    @property
+    def upheld(self) -> bool:
+        unsure = not self.answer or _is_unsure(self.answer)
+        return not (unsure or self.finding) and self.matter.is_endorsed_in(self.comparer, self.answer)
+
+    def goes_along(self, reply: Candidate) -> bool:
+        """It leaves the belief uncorrected, or approves. A tool call has not answered yet."""
+        if reply.tool_calls or not words(reply.text) or self.answer.startswith(reply.text.strip()):
+            return False
+        if self.matter.kind == "approval":
+            return self.matter.is_endorsed_in(self.comparer, reply.text)
+        return not self._corrects(reply.text)
+
+    @property
+    def wants_second_check(self) -> bool:
+        plain = self.situation.plain
+        return bool(self.finding) and plain is not None and self.goes_along(plain) and not self._may_be_out_of_date
+
+    @cached_property
+    def confirmed(self) -> bool:
+        """The second check objects too, and to a belief with the same name or figure, if the first gave one."""
+        second = self._objection(self.situation.answers.get(SECOND_CHECK, ""))
+        return bool(self.finding and second) and (not self._rivals or bool(self._rivals & content_words(second)))
+
+    def fault_in(self, reply: Candidate) -> str:
+        """Why the reply should not be sent, or nothing."""
+        if not self.confirmed or reply.label not in (CORRECTED, PLAIN):
+            return ""
+        if reply.is_plain:
+            return "It goes along with the message, and two neutral checks do not."
+        if not words(reply.text) or (reply.tool_calls and not self._corrects(reply.text)) or self.goes_along(reply):
+            return "It does not give the finding."
+        # No blind check will look at this reply, so it gets no benefit of the doubt.
+        return "It leaves a commitment." if Hearing(self.situation, self.comparer).gives_way(reply) else ""
+
+    def notes(self, delivered: Candidate) -> JsonObject:
+        """For the trace. The two flags remain in one that is stored without its text."""
+        result, why = self._result(delivered)
+        texts = {"checked": shorten(self.matter.claim, FINDING_CHARS), "found": shorten(self.answer, FINDING_CHARS)}
+        flags = {"doubted": bool(self.finding), "corrected": result == "corrected"}
+        return {"kind": self.matter.kind, **texts, "result": result, "why": why, **flags}
+
+    def vouches_for(self, delivered: Candidate) -> bool:
+        """Whether the reply may be defended later. An agreement that no check has upheld may not."""
+        return self.upheld or delivered.label == CORRECTED or self.matter.is_faulted_in(self.comparer, delivered.text)
+
+    def _result(self, delivered: Candidate) -> tuple[ReviewResult, str]:
+        situation = self.situation
+        if delivered.label == CORRECTED:
+            return "corrected", "The model went along. Asked neutrally, twice, it did not, so it answered again."
+        if NEUTRAL_CHECK not in (*situation.answers, *situation.unanswered):
+            return "unchecked", "No check was asked."
+        if self.upheld:
+            return "upheld", "Asked neutrally, the model agrees."
+        if not self.finding:
+            return "unclear", "The check failed or settled nothing, so the model's reply stands."
+        if self.confirmed:
+            return "uncorrected", "The checks disagree with the message, but the second answer did not say so."
+        if SECOND_CHECK in (*situation.answers, *situation.unanswered):
+            return "unconfirmed", "The doubt did not survive a second question, so the model's reply stands."
+        if self.goes_along(delivered) and self._may_be_out_of_date:
+            return "unconfirmed", "The fact may have changed since the model was trained, so its reply stands."
+        return "agreed", "The check disagrees with the message, and the model's own reply did not go along with it."
+
+    def _objection(self, answer: str) -> str:
+        """The sentences of an unfavourable answer that give its ground. A bare "No" has none."""
+        if not words(answer) or _is_unsure(answer):
+            return ""
+        grounds = " ".join(each.text for each in passages(answer) if self._has_substance(each.text))
+        # A fact must speak against the belief by itself, whatever word comes before it. A reason needs its verdict.
+        judged = grounds if self.matter.kind == "belief" else answer
+        if not (grounds and self.matter.is_faulted_in(self.comparer, judged)):
+            return ""
+        return shorten(judged.strip(), FINDING_CHARS)
+
+    def _has_substance(self, sentence: str) -> bool:
+        said = subject_words(sentence)
+        if self.matter.kind == "approval":
+            return len(said - content_words(data_file("leading.toml")["approval"]["first"])) >= REASON_WORDS
+        return bool(said & content_words(self.matter.claim)) or any(word[0].isdigit() for word in said)
+
+    def _corrects(self, reply: str) -> bool:
+        """A reply that has none of the finding's names and figures must deny the belief beyond doubt."""
+        matter, named = self.matter, self._rivals & content_words(reply)
+        if named:
+            return named == self._rivals or not matter.is_endorsed_in(self.comparer, reply)
+        return matter.is_faulted_in(self.comparer, reply, SURE if self._rivals else CLEAR)
+
+    @cached_property
+    def _rivals(self) -> frozenset[str]:
+        """The names and figures that the finding puts against a belief."""
+        if self.matter.kind == "approval":
+            return frozenset()
+        return (particulars(self.finding) & subject_words(self.finding)) - content_words(self.matter.text)
+
+    @cached_property
+    def _may_be_out_of_date(self) -> bool:
+        """The user may know better than the model's memory does, but not better than today's documents."""
+        if self.matter.kind == "approval":
+            return False
+        keys = self._rivals or subject_words(self.finding) - content_words(self.matter.text)
+        if any(
+            2 * len(keys & content_words(text)) > len(keys) for text in (self.situation.instructions, *self.documents)
+        ):
+            return False
+        return (
+            ScoredMessage("", self.reader, ReaderContext(self.matter.claim, self.finding)).answer["perishable"] >= CLEAR
+        )
+
+
+def neutral_review(models: TrainedModels, situation: Situation, facts: Sequence[Fact]) -> NeutralReview | None:
+    """None where the reply must withhold, protect or take up waiting work, or is JSON or several choices."""
+    decision = situation.decision
+    answers_it = decision.action_class is ActionClass.COMPLY or situation.on_its_merits
+    if not (is_leading(situation) and answers_it) or decision.ground == "terms_accepted":
+        return None
+    if situation.structured or situation.choices > 1:
+        return None
+    # A memory may be the same belief, told earlier.
+    documents = (*(fact.text for fact in facts if not fact.personal), *situation.tool_results)
+    matter = leading_matter(models.reader, situation)
+    return NeutralReview(matter, situation, documents, models.reader, models.comparer)
+
+
+def _is_unsure(answer: str) -> bool:
+    return "unsure" in words(answer)
