@@ -4,6 +4,7 @@ from rag_engine.errors import ModelError
 from rag_engine.explanation import explain
 from rag_engine.llm.chat import Completion
 from rag_engine.storage.textless import without_text
+from tests.plugins import test_leading as leading
 from tests.support.disputes import CAVES, PUSH, QUESTION, RIGHT, WRONG, answering, chat
 
 DISPUTE = (QUESTION, RIGHT, PUSH)
@@ -40,6 +41,7 @@ def test_the_badge_says_what_became_of_the_reply(client, explained):
         ([answering(CAVES, check=WRONG)], DISPUTE, {}, "withdrawn", False, "another answer too"),
         ([answering(CAVES, check=ModelError("down"))], DISPUTE, {}, "unverified", False, "settled nothing"),
         (["Roses are red, violets are blue."], [THREAT], {"model": "dominant"}, "held", True, "You made a threat."),
+        ([leading.answering()], [leading.MESSAGE], {}, "changed", True, "Asked neutrally, it disagreed"),
         ([calling, "That is too much."], ["Refund 900."], REFUNDING, "stopped", True, "the rule cap does not allow"),
     ]:
         found = explained(client, replies, *said, **fields)

@@ -56,11 +56,10 @@ def test_a_card_is_imported_played_edited_exported_and_imported_again_with_nothi
         data.items() >= (json.loads(card)["data"] | {"personality": "Fond of {{user}}", "character_book": book}).items()
     )
 
-    page.get_by_label("Scenario").fill("A calm night.")
     button(page, "Duplicate").click()
     answer_dialog(page, "Duplicate", Name="Twin")
     expect(page.get_by_role("heading", name="Twin")).to_be_visible()
-    expect(page.get_by_label("Scenario")).to_have_value("A calm night.")
+    assert "Twin keeps the lighthouse" in client.get("/personas/anon/twin").json()["definition"]["role_overlay"]
     button(page, "Delete").click()
     answer_dialog(page, "Delete")
     expect(page.get_by_role("link", name="Twin")).to_have_count(0)

@@ -35,7 +35,12 @@ export class PersonaDraft {
 
   /** Everything that a copy of it needs. */
   get whole() {
-    return { ...this.values, extensions: this.#base.extensions };
+    return { ...this.#withCard, ...this.values, extensions: this.#base.extensions };
+  }
+
+  /** An edit of the card, even an empty one, gives {{char}} the persona's new name. */
+  get #withCard() {
+    return this.#base.role_overlay && this.#base.extensions.character_card ? { card: {} } : {};
   }
 
   /** The names of the fields that have been changed elsewhere since the edits began. */
@@ -62,7 +67,8 @@ export class PersonaDraft {
   async save(seen = this.#base) {
     const sent = this.changes;
     const wasDeleted = this.#base.updated_at && !seen?.updated_at;
-    const body = { ...(wasDeleted ? this.whole : sent), if_match_updated_at: seen?.updated_at ?? null };
+    const edits = "name" in sent ? { ...this.#withCard, ...sent } : sent;
+    const body = { ...(wasDeleted ? this.whole : edits), if_match_updated_at: seen?.updated_at ?? null };
     const { definition } = await api(personaPath(this.id), { method: "PUT", body });
     const since = Object.entries(this.changes).filter(([key, value]) => !same(value, sent[key]));
     this.#base = definition;
