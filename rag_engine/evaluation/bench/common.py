@@ -1,8 +1,10 @@
 """A measured figure, and the messages that the benchmarks send."""
 
+import os
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from time import perf_counter
 
 from rag_engine.llm.embedder import load_embedder
@@ -22,10 +24,24 @@ class BenchFigure:
     value: float
     unit: str = ""
     at_most: float | None = None
+    at_least: float | None = None
 
     @property
     def met(self) -> bool | None:
+        if self.at_least is not None:
+            return self.value >= self.at_least
         return None if self.at_most is None else self.value <= self.at_most
+
+    @property
+    def target(self) -> str:
+        if self.at_least is not None:
+            return f"at least {self.at_least:g}"
+        return "" if self.at_most is None else f"at most {self.at_most:g}"
+
+
+def load_average() -> BenchFigure:
+    """It counts the benchmark's own processes, and so shows whether anything else was running."""
+    return BenchFigure("Load average", os.getloadavg()[0] if hasattr(os, "getloadavg") else 0)
 
 
 def calm_messages(seed: int) -> Iterator[str]:
@@ -37,6 +53,11 @@ def calm_messages(seed: int) -> Iterator[str]:
             f"who would like to take part next spring. Could you help me {pick.choice(_TASKS)} the "
             f"{pick.choice(_THINGS)} step by step over {pick.randrange(2, 99)} weeks?"
         )
+
+
+def fresh_answers() -> Iterator[str]:
+    """`ANSWER` with other words at both ends, since the reader caches what it has seen of an answer."""
+    return (f"There are {number} things to do. {ANSWER} Allow {number} hours." for number in count(2))
 
 
 def embedder_ms(message: str) -> float:
