@@ -7,12 +7,14 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache, partial
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 import httpx2
 import openai
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from pydantic_core import to_json
 
 from rag_engine.errors import ModelError
 from rag_engine.limits import MAX_GATEWAY_BODY_BYTES
@@ -44,9 +46,10 @@ class UpstreamModel:
         self._url = settings.openai_base_url or OPENAI_URL
         self._key = settings.openai_api_key.get_secret_value() if settings.openai_api_key else ""
         self._model = settings.chat_model
+        self._route = cache(partial(_route_url, self._url))
         self._untagged_reasoners = UntaggedReasoners()
         self._refusing_max_tokens: set[str] = set()
-        self._bound: tuple[asyncio.AbstractEventLoop, openai.AsyncOpenAI] | None = None
+        self._bound: tuple[asyncio.AbstractEventLoop, httpx2.AsyncClient] | None = None
 
     @property
     def name(self) -> str:
@@ -109,7 +112,7 @@ class UpstreamModel:
 
     async def list_models(self) -> list[Json]:
         async def ask() -> Json:
-            return wire.parse(await self._client.get("/models", cast_to=bytes))
+            return wire.parse((await self._client.get(self._route("/models"))).raise_for_status().content)
 
         listed = (await self._retrying(ask)).get("data")
         models = listed if isinstance(listed, list) else []
@@ -122,16 +125,14 @@ class UpstreamModel:
     async def aclose(self) -> None:
         bound, self._bound = self._bound, None
         if bound and bound[0] is asyncio.get_running_loop():
-            await bound[1].close()
+            await bound[1].aclose()
 
     @property
-    def _client(self) -> openai.AsyncOpenAI:
+    def _client(self) -> httpx2.AsyncClient:
         # Pooled connections belong to the loop that opened them, and a script may call asyncio.run more than once.
         loop = asyncio.get_running_loop()
         if self._bound is None or self._bound[0] is not loop:
-            timeout = openai.Timeout(None, connect=CONNECT_SECONDS)
-            client = openai.AsyncOpenAI(base_url=self._url, api_key=self._key or "none", timeout=timeout, max_retries=0)
-            self._bound = loop, client
+            self._bound = loop, _sdk_transport(self._url, self._key)
         return self._bound[1]
 
     async def _body(self, request: ChatRequest) -> Json:
@@ -150,24 +151,22 @@ class UpstreamModel:
         return body
 
     async def _post(self, path: str, body: Json) -> Json:
-        return wire.parse(
-            await self._client.post(path, body=body, cast_to=bytes, options={"headers": _trace_headers()})
-        )
+        response = await self._client.post(self._route(path), content=to_json(body), headers=_trace_headers())
+        return wire.parse(response.raise_for_status().content)
 
     async def _chunks(self, body: Json) -> AsyncGenerator[Chunk]:
         """One attempt at a stream."""
-        create = self._client.chat.completions.with_streaming_response.create
-        async with create(
-            model=body["model"], messages=[], stream=True, extra_body=body, extra_headers=_trace_headers()
-        ) as response:
-            if "application/json" in response.headers.get("content-type", ""):
-                yield as_chunk(wire.read_completion(wire.parse(await response.read())))
+        url = self._route("/chat/completions")
+        async with self._client.stream("POST", url, content=to_json(body), headers=_trace_headers()) as response:
+            if not response.is_success or "application/json" in response.headers.get("content-type", ""):
+                await response.aread()
+                yield as_chunk(wire.read_completion(wire.parse(response.raise_for_status().content)))
                 return
             splitter = ReasoningSplitter(untagged=body["model"] in self._untagged_reasoners)
             written, answered, finished = "", False, False
             # OpenAI's own SDK reads a stream whatever it is labelled, so some servers label it otherwise.
             response.headers["content-type"] = "text/event-stream"
-            async for event in httpx2.EventSource(response.http_response, max_event_size=MAX_GATEWAY_BODY_BYTES):
+            async for event in httpx2.EventSource(response, max_event_size=MAX_GATEWAY_BODY_BYTES):
                 if (data := event.data.strip()) == wire.DONE:
                     finished = answered
                     break
@@ -202,7 +201,7 @@ class UpstreamModel:
         return await self._retrying(attempt)
 
     async def _retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """The SDK's retries would miss a reply that is garbled, and would wait a minute if asked to."""
+        """A reply that is garbled counts as a failure too."""
         failures = 0
         while True:
             try:
@@ -210,7 +209,7 @@ class UpstreamModel:
                     return await attempt()
             except Exception as error:
                 failure = self._explain(error, "could not be reached")
-                headers = error.response.headers if isinstance(error, openai.APIStatusError) else httpx2.Headers()
+                headers = error.response.headers if isinstance(error, httpx2.HTTPStatusError) else httpx2.Headers()
             backoff = min(FIRST_BACKOFF_SECONDS * 2**failures * random.uniform(0.75, 1), LONGEST_WAIT_SECONDS)
             wait = max(backoff, failure.retry_after or 0)
             failures += 1
@@ -223,17 +222,18 @@ class UpstreamModel:
         server = f"the model server at {urlsplit(self._url).netloc.rpartition('@')[2]}"
         if isinstance(error, ModelError):
             failure = error
-        elif isinstance(error, openai.APIStatusError) and error.status_code in (401, 403):
+        elif isinstance(error, httpx2.HTTPStatusError) and (status := error.response.status_code) in (401, 403):
             # A refusal of the key often quotes part of it, and its code would blame the client's key.
-            failure = ModelError(f"{server} answered {error.status_code}: check OPENAI_API_KEY", error.status_code)
-        elif isinstance(error, openai.APIStatusError):
-            message = ": ".join(filter(None, [f"{server} answered {error.status_code}", wire.error_text(error.body)]))
-            failure = wire.with_details(ModelError(message, error.status_code), error.body)
+            failure = ModelError(f"{server} answered {status}: check OPENAI_API_KEY", status)
+        elif isinstance(error, httpx2.HTTPStatusError):
+            status, body = error.response.status_code, _error_body(error.response)
+            message = ": ".join(filter(None, [f"{server} answered {status}", wire.error_text(body)]))
+            failure = wire.with_details(ModelError(message, status), body)
             failure.retry_after = _retry_after(error.response.headers)
         elif isinstance(error, TimeoutError):
             failure = ModelError(f"{server} timed out after {self._settings.model_timeout:g} s (MODEL_TIMEOUT)")
         else:
-            failure = ModelError(f"{server} {broke} ({type(error.__cause__ or error).__name__})")
+            failure = ModelError(f"{server} {broke} ({type(error).__name__})")
         shown = ModelError(self._without_secrets(str(failure)), failure.upstream_status)
         shown.retry_after = failure.retry_after
         shown.upstream_code, shown.upstream_type, shown.param = (
@@ -247,6 +247,28 @@ class UpstreamModel:
         for secret in filter(None, (self._key, unquote(parts.password or ""), parts.query)):
             message = message.replace(secret, "***")
         return message[:MAX_ERROR_CHARS]
+
+
+def _sdk_transport(url: str, key: str) -> httpx2.AsyncClient:
+    """The SDK's HTTP client and headers, without its way of building a request, which doubles the cost of a call."""
+    client = openai.DefaultAsyncHttpxClient(timeout=openai.Timeout(None, connect=CONNECT_SECONDS))
+    sdk = openai.AsyncOpenAI(base_url=url, api_key=key or "none", http_client=client)
+    for name, value in {**sdk.auth_headers, **sdk.default_headers}.items():
+        if isinstance(value, str) and not name.startswith("X-Stainless"):
+            client.headers[name] = value
+    return client
+
+
+def _route_url(base_url: str, path: str) -> httpx2.URL:
+    parts = urlsplit(base_url)
+    return httpx2.URL(parts._replace(path=parts.path.rstrip("/") + path).geturl())
+
+
+def _error_body(response: httpx2.Response) -> object:
+    try:
+        return response.json()
+    except (ValueError, RecursionError):
+        return response.text
 
 
 def _trace_headers() -> dict[str, str]:

@@ -25,6 +25,7 @@ from rag_engine.storage.transcript import OPENING_CHARS, Said
 log = logging.getLogger(__name__)
 
 CATCH_UP_SECONDS = 3
+KNOWN_SCOPES = 10_000
 
 CONTEXT_KINDS = (*PROMPT_CARDS, points.GRAVITY_KIND, points.DESIRE_KIND)
 
@@ -34,6 +35,7 @@ class UnifiedRetriever:
         self._stores = stores
         self._settings = settings
         self._logged: set[str] = set()
+        self._with_memories: set[Scope] = set()
 
     def retrieve(self, query: Query) -> Context:
         """Without Qdrant it still gives what SQL holds, and a warning."""
@@ -56,7 +58,7 @@ class UnifiedRetriever:
                 if older := stores.cards.older(scope):
                     cards = latest([*cards, *older])
                     leanings = self._leanings(query.text, cards)
-                if top_k:
+                if top_k and self._has_memories(scope):
                     recall = Recall(stores.vectors, scope, threshold, leanings, [query.text, *asked.subject])
                     personal = asked.search(partial(recall.search, top_k=top_k), stores.vectors.embedder)
         if top_k:
@@ -87,13 +89,27 @@ class UnifiedRetriever:
     def search_memory(self, scope: Scope, text: str, limit: int, threshold: float | None = None) -> list[Fact]:
         """Ranked as for a turn. It raises StoreUnavailable while Qdrant is down."""
         self._stores.outbox.catch_up(scope.user_id)
+        if not self._has_memories(scope):
+            return []
         leanings = self._leanings(text, self._stores.cards.current(scope, (points.GRAVITY_KIND, points.DESIRE_KIND)))
         threshold = self._settings.retrieve_threshold if threshold is None else threshold
         return Recall(self._stores.vectors, scope, threshold, leanings).search(text, limit)
 
+    def _has_memories(self, scope: Scope) -> bool:
+        """Spares the embedder where there is nothing to search. Only a yes is kept, since a stale one hides nothing."""
+        if scope in self._with_memories:
+            return True
+        if found := self._stores.vectors.count(points.MEMORY, points.memories_in(scope)) > 0:
+            if len(self._with_memories) >= KNOWN_SCOPES:
+                self._with_memories.clear()
+            self._with_memories.add(scope)
+        return found
+
     def _passages(self, query: Query, asked: FollowUp, top_k: int, warnings: list[str]) -> list[Fact]:
         stores, threshold = self._stores, self._settings.retrieve_threshold
         collections = list_collections(stores, self._settings, query.collections)
+        if not collections:
+            return []
         find = partial(unified_retrieve, stores, collections, top_k=top_k, threshold=threshold, warn=warnings.append)
         found = asked.search(find, stores.vectors.embedder)
         return within_budget(found, top_k) if query.top_k is None else found

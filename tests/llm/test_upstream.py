@@ -27,6 +27,15 @@ def server():
         yield server
 
 
+def test_the_sdks_own_variables_and_the_urls_query_reach_the_server(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_1")
+    using(f"{server.url}/?api-version=1", lambda model: model.complete(ChatRequest(HELLO)))
+    (request,) = server.requests
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    assert request.path == "/v1/chat/completions?api-version=1"
+    assert (headers["openai-project"], headers["content-type"]) == ("proj_1", "application/json")
+
+
 def using(url, action, **settings):
     model = open_chat_model(
         load_settings(**{"openai_base_url": url, "openai_api_key": KEY, "chat_model": "m", **settings})
