@@ -6,7 +6,7 @@ What counts is the backlog: the turns that are waiting for us. One that waits fo
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from time import monotonic
+from time import monotonic, process_time
 
 from starlette.types import Scope
 
@@ -18,10 +18,15 @@ TURN_PATHS = ("/rag/query", "/compare", "/v1/chat/completions", "/v1/messages", 
 BURST_SECONDS = 1.0
 BURST_BACKLOGS = 4
 """For that long, so many times the limit is taken for a burst, and admitted."""
-BACKLOG_WHILE_SHEDDING = 4
+BACKLOG_WHILE_SHEDDING = 2
 """Enough to keep the process busy. Under a lasting overload, more would only make every turn wait."""
-QUIET_SECONDS = 2.0
-"""Shedding ends once nothing has been refused for so long."""
+LOCAL_MODEL_BACKLOG = 4
+"""In its place when the model runs here, and answers several turns in one batch."""
+REVIEW_SECONDS = 1.0
+OVERLOADED_SHARE = 0.25
+"""Shedding ends once less is refused. So short a queue refuses some turns at any load, so zero might never come."""
+IDLE_CORES, BUSY_CORES = 0.5, 0.9
+"""A process that sheds while idle has a backlog that waits for a store or a plugin, and can afford a longer one."""
 OPEN_BACKLOGS = 16
 """So many times the limit may be open in all, which bounds memory while a model server is slow."""
 
@@ -37,16 +42,32 @@ class Ticket:
     """Its body is being read, or its reply sent."""
 
 
+@dataclass
+class _Shedding:
+    """One period of it, between two reviews."""
+
+    backlog: int
+    began: float
+    cpu_seconds: float
+    refused_at: float
+    asked: int = 0
+    refused: int = 0
+
+
 class Admission:
     """For one event loop."""
 
-    def __init__(self, settings: Settings, clock: Callable[[], float] = monotonic) -> None:
+    def __init__(
+        self, settings: Settings, clock: Callable[[], float] = monotonic, cpu_clock: Callable[[], float] = process_time
+    ) -> None:
         self._limit = settings.rag_max_backlog
         self._runs_the_model = settings.uses_local_model
+        self._shortest = min(LOCAL_MODEL_BACKLOG if self._runs_the_model else BACKLOG_WHILE_SHEDDING, self._limit)
         self._clock = clock
+        self._cpu_clock = cpu_clock
         self._open: set[Ticket] = set()
         self._full_since: float | None = None
-        self._shedding_until = 0.0
+        self._shedding: _Shedding | None = None
 
     @contextmanager
     def admitted(self, ticket: Ticket) -> Iterator[None]:
@@ -64,14 +85,29 @@ class Admission:
             self._full_since = None
         elif self._full_since is None:
             self._full_since = now
-        if now < self._shedding_until:
-            saturated = backlog >= min(BACKLOG_WHILE_SHEDDING, self._limit)
-        else:
+        if self._shedding and now - self._shedding.began >= REVIEW_SECONDS:
+            self._shedding = self._reviewed(self._shedding, now)
+        if self._shedding is None:
             lasting = self._full_since is not None and now - self._full_since >= BURST_SECONDS
-            saturated = lasting or backlog >= BURST_BACKLOGS * self._limit
-        if saturated:
-            self._shedding_until = now + QUIET_SECONDS
+            if not lasting and backlog < BURST_BACKLOGS * self._limit:
+                return False
+            self._shedding = _Shedding(self._shortest, now, self._cpu_clock(), refused_at=now)
+        self._shedding.asked += 1
+        if saturated := backlog >= self._shedding.backlog:
+            self._shedding.refused += 1
+            self._shedding.refused_at = now
         return saturated
+
+    def _reviewed(self, last: _Shedding, now: float) -> _Shedding | None:
+        if last.refused < OVERLOADED_SHARE * last.asked or now - last.refused_at >= REVIEW_SECONDS:
+            return None
+        cpu_seconds, backlog = self._cpu_clock(), last.backlog
+        cores = (cpu_seconds - last.cpu_seconds) / (now - last.began)
+        if cores < IDLE_CORES:
+            backlog = min(2 * backlog, self._limit)
+        elif cores > BUSY_CORES:
+            backlog = max(backlog * 3 // 4, self._shortest)
+        return _Shedding(backlog, now, cpu_seconds, last.refused_at)
 
     def _awaits_us(self, ticket: Ticket) -> bool:
         if (stopwatch := ticket.stopwatch) and stopwatch.awaits_model:

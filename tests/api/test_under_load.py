@@ -64,9 +64,39 @@ def test_a_burst_is_admitted_and_a_lasting_overload_gets_a_short_queue_until_it_
         assert admit(gate, turns, 1) == 0
     with ExitStack() as turns:
         assert admit(gate, turns, 30) == admission.BACKLOG_WHILE_SHEDDING
-    clock.now += admission.QUIET_SECONDS
+    clock.now += admission.REVIEW_SECONDS
     with ExitStack() as turns:
         assert admit(gate, turns, 100) == 40
+
+
+def overloaded(cores):
+    """A gate that has begun to shed, and a function that offers it a second of batches of turns."""
+    clock = Clock()
+    gate = Admission(load_settings(openai_base_url=SERVER, rag_max_backlog=10), clock, lambda: cores * clock.now)
+
+    def second(*batches):
+        admitted = []
+        for batch in batches:
+            clock.now += admission.REVIEW_SECONDS / len(batches)
+            with ExitStack() as turns:
+                admitted.append(sum(admit(gate, turns, 1) for _ in range(batch)))
+        return admitted
+
+    assert second(100) == [40]
+    return second
+
+
+@pytest.mark.parametrize(("cores", "queues"), [(1.5, [2, 2, 2, 2]), (0.1, [4, 8, 10, 10])], ids=["busy", "idle"])
+def test_the_short_queue_grows_only_while_it_leaves_the_process_idle(cores, queues):
+    second = overloaded(cores)
+    assert [second(30, 30)[1] for _ in queues] == queues
+
+
+def test_shedding_ends_when_the_load_falls_although_the_short_queue_still_refuses_a_few():
+    second = overloaded(1.5)
+    assert second(30, 30) == [2, 2]
+    assert second(1, 1, 1, 1, 1, 1, 3, 1) == [1, 1, 1, 1, 1, 1, 2, 1]
+    assert second(1, 1, 1, 1, 1, 1, 3, 30) == [1, 1, 1, 1, 1, 1, 2, 30]
 
 
 @pytest.mark.parametrize(("server", "admitted"), [(SERVER, 160), (None, 40)], ids=["model server", "local model"])
