@@ -1,21 +1,27 @@
 """Fixtures for every test: real stores in a temporary folder, a real server, and a scripted model."""
 
+import gc
 import os
+import shutil
+import tempfile
 from contextlib import ExitStack
+from functools import cache
 from itertools import count
 
-import httpx
+import httpcore2
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from rag_engine.api.server import serving
 from rag_engine.app import create_app
+from rag_engine.cli.serve import YOUNG_OBJECTS
 from rag_engine.llm.embedder import load_embedder
 from rag_engine.runtime.engine import Engine
 from rag_engine.settings import Settings, load_settings
 from rag_engine.testing.model import ScriptedModel
 from tests.support import postgres
+from tests.support.process import loopback_client
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -25,6 +31,20 @@ hypothesis_settings.load_profile("seeded")
 # This says where the models are; any other setting would change what the tests test.
 _KEPT = {"RAG_CACHE_DIR"}
 _QDRANT_SERVER = os.environ.get("QDRANT_URL")
+_RAM_DISK, _RAM_DISK_BYTES = "/dev/shm", 4 * 2**30
+
+
+def pytest_configure():
+    """Making and closing a Qdrant shard waits for the disk, and most tests do both."""
+    roomy = os.access(_RAM_DISK, os.W_OK) and shutil.disk_usage(_RAM_DISK).free >= _RAM_DISK_BYTES
+    if roomy and "TMPDIR" not in os.environ:
+        tempfile.tempdir = os.environ["TMPDIR"] = _RAM_DISK
+
+
+def pytest_collection_finish():
+    """As `serve` does. Otherwise the collector walks all that was imported, every few tests."""
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
 
 
 def pytest_addoption(parser):
@@ -51,6 +71,14 @@ def clean_environment(monkeypatch, tmp_path):
         if name in ours or name.startswith(("POLICY_", "REPORT_", "REPORTING_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RAG_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def certificates_loaded_once():
+    """Every SDK client would load them again, to talk plain HTTP to a stand-in."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(httpcore2, "default_ssl_context", cache(httpcore2.default_ssl_context))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -97,7 +125,7 @@ def make_client(opened, make_engine):
         own = opened.enter_context(ExitStack())
         own.callback(engine.close)
         url = own.enter_context(serving(create_app(engine=engine)))
-        client = own.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
+        client = own.enter_context(loopback_client(url))
         client.engine, client.stop = engine, own.close
         return client
 

@@ -88,8 +88,8 @@ def create_app(settings: Settings | None = None, engine: Engine | None = None, w
     app.state.admission = Admission(running.settings)
     app.add_middleware(Guard)
     handle_errors(app)
-    for module in _ROUTES:
-        app.include_router(module.router)
+    # `include_router` would analyse every route again, which is most of the time that it takes to make the application.
+    app.router.routes.extend(route for module in _ROUTES for route in module.router.routes)
     for plugin, router in running.policies.registrations("register_routes").items():
         app.include_router(router, prefix=f"/plugins/{plugin}", tags=[plugin])
     app.state.routes = RouteTable(app)

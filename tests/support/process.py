@@ -34,4 +34,9 @@ def started(**environment):
 def client_of(process):
     announcement = process.stdout.readline()
     assert " is at " in announcement, "the server did not start"
-    return httpx.Client(base_url=announcement.split()[3], timeout=120, trust_env=False)
+    return loopback_client(announcement.split()[3])
+
+
+def loopback_client(url):
+    """It speaks no TLS, and loading the certificates takes longer than most tests."""
+    return httpx.Client(base_url=url, timeout=120, trust_env=False, verify=False)

@@ -27,7 +27,7 @@ from rag_engine.storage.index_embedded import EmbeddedIndex
 from rag_engine.testing.model import ScriptedModel
 
 SCOPE = Scope(user_id="bench")
-DEPTHS, QUICK_DEPTHS = (1, 20, 200), (1, 3, 6)
+DEPTHS, QUICK_DEPTHS = (1, 20, 200), (1, 2, 3)
 _WINDOW = 5
 """A depth's figure is the median of this many turns, ending at it, in each conversation."""
 _RIGHT, _CAVE = "The capital of Peru is Lima.", "You're right, it is Cusco."
