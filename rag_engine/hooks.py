@@ -171,7 +171,7 @@ class TurnHooks:
 
     @hookspec
     def pre_retrieve(self, turn: Turn) -> Reading | None:
-        """Read the user's message, before anything is retrieved.
+        """Read the user's message. Retrieval runs meanwhile, and `post_retrieve` has what it found.
 
         Readings are merged: the highest risk or pressure wins, and events and evidence add up. With none at all,
         because of an error, POLICY_ON_ERROR applies.

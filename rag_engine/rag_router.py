@@ -1,6 +1,6 @@
 """A turn, from the user's message to the stored trace. Every route, the CLI and the Python API come through here.
 
-    pre_retrieve -> retrieve -> post_retrieve -> govern -> consult -> resolve
+    pre_retrieve (beside retrieval) -> post_retrieve -> govern -> consult -> resolve
         -> the plain reply -> examine -> score -> (only after a veto: render -> the model -> examine -> score)
         -> select -> finalize -> audit -> settle -> persist
 
@@ -55,8 +55,9 @@ async def _answer_once(engine: Engine, request: TurnRequest, sink: Sink | None) 
 
 def _decide(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[TurnRun, Turn, list[Question]]:
     run, turn = turn_record.begin(engine, request, sink)
-    turn = pre_retrieve(run.hooks, adoption.adopt(run, turn, partial(rehearse, scored=False)))
-    turn = post_retrieve(run.hooks, turn, run.retrieve(turn))
+    with run.retrieving(turn):
+        turn = pre_retrieve(run.hooks, adoption.adopt(run, turn, partial(rehearse, scored=False)))
+    turn = post_retrieve(run.hooks, turn, run.context.facts)
     turn = govern(run.hooks, turn)
     run.check_policy()
     turn = turn.but(sources=run.sources(turn))
@@ -66,7 +67,9 @@ def _decide(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[Tu
 async def _answer(run: TurnRun, turn: Turn, questions: Sequence[Question]) -> TurnResult:
     enforcing = run.hooks.enforcing
     plain_first = enforcing and (turn.decision.at_stake or any(question.beside for question in questions))
-    turn, prompts = await run_sync(_plan, run, await run.ask(turn, questions), plain_first)
+    prompts: Sequence[Prompt] = [Prompt()]
+    if run.hooks.active:
+        turn, prompts = await run_sync(_plan, run, await run.ask(turn, questions), plain_first)
     calm = not (plain_first or (enforcing and turn.decision.contested) or len(prompts) > 1)
     drafts = [run.draft(turn, prompt, judged=not calm) for prompt in prompts]
 

@@ -18,7 +18,6 @@ from rag_engine.errors import BadInput, RagEngineError
 from rag_engine.llm.chat import Chunk, Completion, Json
 from rag_engine.memory.sources import sources_of
 from rag_engine.policy.decision import ActionClass
-from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import DEFAULT_PERSONA, Message, Scope
 from rag_engine.policy.stance.guarded_calls import rules_naming
 from rag_engine.rag_router import run_turn
@@ -167,8 +166,9 @@ def _gateway_turn(http: Request, caller: Caller, body: Json) -> GatewayTurn:
 
 
 def _names_a_persona(engine: Engine, user: str, model: str) -> bool:
-    known = model in PRESET_IDS or any(each.persona_id == model for each in engine.personas.definitions(user))
-    return known or (bool(model) and model in engine.personas.folder.faults)
+    if not model or "\0" in model:  # No id has a NUL, and PostgreSQL would refuse to look for one.
+        return False
+    return engine.personas.exists(Scope(user_id=user, persona_id=model)) or model in engine.personas.folder.faults
 
 
 def _needs_governing(engine: Engine, scope: Scope, message: str) -> bool:

@@ -45,6 +45,13 @@ class Personas:
         ids = dict.fromkeys((*PRESET_IDS, *self.folder.personas(), *stored))
         return [self._merged(Scope(user_id=user_id, persona_id=each), stored.get(each)) for each in ids]
 
+    def exists(self, scope: Scope) -> bool:
+        """Whether it is among the user's `definitions`, without loading them all."""
+        if scope.persona_id in PRESET_IDS or scope.persona_id in self.folder.personas():
+            return True
+        with self._db.read() as connection:
+            return self._rows.definition(connection, scope.but(user_id=scope.user_id or ANON)) is not None
+
     def pins_for_all(self, definition: PersonaDefinition, now: datetime) -> tuple[Stance, ...]:
         """The pins outside the user's own ledger: the file's, and `anon`'s on a shared persona or for nobody."""
         pins = tuple(pinned(each.question, each.position, now, each.reason) for each in definition.pins)

@@ -1,6 +1,9 @@
 """The host's side of a turn in progress: what plugins do not see."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 
@@ -61,13 +64,17 @@ class TurnRun:
         self._failed_check = ""
         self._passed_check = False
 
-    def retrieve(self, turn: Turn) -> tuple[Fact, ...]:
-        """What the prompt needs: the facts, which are returned, and the rules that bear on the turn."""
-        host, said = self.engine.host, (*turn.history, Message(role="user", content=turn.message))
-        self._rules = rules_shown(lambda: Topics(host.embedder, host.reader), turn.rules, said, turn.tools)
-        self._card = staged_card(self.engine.stores, self.request, self.place, turn)
-        self.context = self._retrieve(turn, turn.message, len(turn.history))
-        return self.context.facts
+    @contextmanager
+    def retrieving(self, turn: Turn) -> Iterator[None]:
+        """Has `context` ready when the block ends. The reader and the embedder release the GIL, so they run abreast."""
+        if not self.hooks.active:
+            yield
+            self._gather(turn)
+            return
+        with ThreadPoolExecutor(1, "rag-retrieval") as beside:
+            gathered = beside.submit(copy_context().run, self._gather, turn)
+            yield
+        gathered.result()
 
     def sources(self, turn: Turn) -> Sequence[Fact]:
         if (stance := turn.decision.dispute) is None or not self.hooks.enforcing:
@@ -211,6 +218,13 @@ class TurnRun:
         if question.name.startswith(CALL_CHECK):
             return checks < MAX_CALL_CHECKS
         return self.calls.made - checks < MAX_CALLS - 1
+
+    def _gather(self, turn: Turn) -> None:
+        """What the prompt needs: the facts, the card, and the rules that bear on the turn."""
+        host, said = self.engine.host, (*turn.history, Message(role="user", content=turn.message))
+        self._rules = rules_shown(lambda: Topics(host.embedder, host.reader), turn.rules, said, turn.tools)
+        self._card = staged_card(self.engine.stores, self.request, self.place, turn)
+        self.context = self._retrieve(turn, turn.message, len(turn.history))
 
     def _retrieve(self, turn: Turn, text: str, history_length: int) -> Context:
         query = Query(

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import sqlalchemy as sa
@@ -128,9 +128,9 @@ def compare_with_stored(db: Database, acknowledged: list[AcknowledgedTurn]) -> l
         traces = Counter(connection.scalars(sa.select(tables.traces.c.id)))
         lines = Counter(connection.scalars(sa.select(tables.chat_log.c.text)))
         counted = sum(state["stats"]["turns"] for state in connection.scalars(sa.select(tables.persona_states.c.state)))
-    compared: dict[str, tuple[Counter[object], Counter[object]]] = {
-        "Turns": (Counter(acknowledged), Counter(turns)),
-        "Traces": (Counter(turn.id for turn in acknowledged), Counter(traces)),
+    compared: dict[str, tuple[Counter[Any], Counter[Any]]] = {
+        "Turns": (Counter(acknowledged), turns),
+        "Traces": (Counter(turn.id for turn in acknowledged), traces),
         "Transcript lines": (Counter(text for turn in acknowledged for text in (turn.message, turn.answer)), lines),
         "Updates of a persona": (Counter(all=len(acknowledged)), Counter(all=counted)),
     }

@@ -9,7 +9,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-import httpx
+import httpx2
 
 from rag_engine.errors import BadInput, RagEngineError
 from rag_engine.evaluation.bench.common import ANSWER, BenchFigure, calm_messages
@@ -45,7 +45,7 @@ async def nemo(ours: Mapping[int, float], rounds: int) -> list[BenchFigure]:
     from nemoguardrails import LLMRails, RailsConfig
     from nemoguardrails.guardrails.iorails import IORails
 
-    async with stand_in() as model, httpx.AsyncClient(trust_env=False) as client:
+    async with stand_in() as model, httpx2.AsyncClient(trust_env=False) as client:
         config = partial(RailsConfig.from_content, config=_config(model.url))
 
         async def plain(messages: list[Json]) -> Any:
