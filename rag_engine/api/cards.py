@@ -14,7 +14,7 @@ from rag_engine.llm.chat import Json
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.runtime import deletion
 from rag_engine.storage.cards import Card
-from rag_engine.storage.points import SINGLETON, as_time, stamp
+from rag_engine.storage.chat_memory import SINGLETON, as_time, stamp
 
 router = APIRouter(tags=["cards"])
 

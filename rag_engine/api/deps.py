@@ -51,5 +51,9 @@ class ScopedBody(BaseModel):
     vantage_id: Id | None = None
     thread_id: Id | None = None
 
+    @property
+    def named_persona(self) -> str | None:
+        return self.persona_id or self.vantage_id
+
     def scope(self, engine: Engine, from_query: str | None = None) -> Scope:
-        return resolve_scope(engine, self.user_id, self.persona_id or self.vantage_id or from_query, self.thread_id)
+        return resolve_scope(engine, self.user_id, self.named_persona or from_query, self.thread_id)

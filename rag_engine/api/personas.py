@@ -147,7 +147,7 @@ def remove_stance(scope: PersonaScope, stance_id: Id, engine: EngineDep) -> Json
 
 @router.post("/threads/{thread_id}/persona", openapi_extra=CHAT)
 def assign_persona(thread_id: Id, body: ScopedBody, engine: EngineDep, persona: PersonaQuery) -> Json:
-    if not (body.persona_id or body.vantage_id or persona):
+    if not (body.named_persona or persona):
         raise BadInput("persona_id: Field required")
     scope = body.scope(engine, persona)
     engine.stores.threads.assign(scope, thread_id)

@@ -13,9 +13,9 @@ from rag_engine.llm.chat import Json
 from rag_engine.personas.card_play import choose_greeting
 from rag_engine.runtime.deletion import Deleted, delete
 from rag_engine.runtime.engine import Engine
+from rag_engine.storage.chat_memory import NO_USER, stamp
 from rag_engine.storage.greetings import log_greeting
 from rag_engine.storage.index import is_uuid
-from rag_engine.storage.points import NO_USER, stamp
 from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.threads import DEFAULT_TITLE, Thread
 

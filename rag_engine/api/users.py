@@ -11,8 +11,8 @@ from rag_engine.api.key_scopes import ADMIN
 from rag_engine.llm.chat import Json
 from rag_engine.runtime.deletion import delete
 from rag_engine.runtime.engine import Engine
+from rag_engine.storage.chat_memory import stamp
 from rag_engine.storage.export import export
-from rag_engine.storage.points import stamp
 from rag_engine.storage.selection import DataSelection
 
 router = APIRouter(tags=["users"])

@@ -14,16 +14,16 @@ from rag_engine.errors import BadInput, NotFound
 from rag_engine.evaluation.transcripts import Conversation
 from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.policy.presets import default_definition
-from rag_engine.policy.schemas import DEFAULT_PERSONA, Message, PersonaDefinition, Scope
+from rag_engine.policy.schemas import Message, PersonaDefinition, Scope
 from rag_engine.settings import Settings
-from rag_engine.storage import points, tables
+from rag_engine.storage import chat_memory, tables
 from rag_engine.storage.database import SQLITE_FILE, connect
 from rag_engine.trace import Trace
 
 LONGEST_PAUSE = timedelta(hours=1)
 """A longer one ends a conversation that has no thread."""
 MAX_DAYS = 36_500
-_NOT_CHAT = (*points.CARD_SOURCES, "frontend/identity")
+_NOT_CHAT = (*chat_memory.CARD_SOURCES, "frontend/identity")
 _PAGE = 500
 _Columns = TypeVarTuple("_Columns")
 
@@ -106,8 +106,7 @@ def logged_chats(connection: sa.Connection, wanted: Filter) -> list[Conversation
         raise NotFound(f"chat_log has no column {missing[0]}")
     written = sa.column("created_at", tables.UtcDateTime)
     log = sa.table(tables.chat_log.name, written, *map(sa.column, present - {"created_at"}))
-    named = [sa.func.nullif(log.c[name], "") for name in ("persona_id", "vantage_id") if name in present]
-    persona = sa.func.coalesce(*named, sa.null(), DEFAULT_PERSONA)
+    persona = chat_memory.persona_column(log)
     thread = sa.cast(log.c.thread_id if "thread_id" in present else sa.null(), sa.Text)
     source = sa.func.coalesce(log.c.source, "")
     query = (
@@ -126,7 +125,7 @@ def logged_chats(connection: sa.Connection, wanted: Filter) -> list[Conversation
             sitting, last = sittings.get((user_id, persona_id), (0, None))
             sitting += bool(at and last and at - last > LONGEST_PAUSE)
             sittings[user_id, persona_id] = (sitting, at)
-        chats[str(user_id or ""), persona_id, thread_id or "", sitting].append((points.role_of(kind), text))
+        chats[str(user_id or ""), persona_id, thread_id or "", sitting].append((chat_memory.role_of(kind), text))
 
     personas = _Personas(connection)
     return [_conversation(personas.of(key[0], key[1]), key[2], said) for key, said in chats.items()]

@@ -6,7 +6,7 @@ from rag_engine.errors import BadInput
 from rag_engine.memory.relevance import Wording, folded, in_falling_order
 from rag_engine.policy.reply import Fact
 from rag_engine.settings import Settings
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.corpus import is_corpus, passage_text
 from rag_engine.storage.index import Point, QdrantRefusal
 from rag_engine.storage.stores import Stores
@@ -38,7 +38,9 @@ def unified_retrieve(
             warn(f"the collection {collection} is skipped: {error}")
             continue
         # A migration leaves the old memory behind under a name of its own, with no alias to tell it by.
-        passages = [_as_fact(hit, collection, wording) for hit in hits if not points.is_personal_record(hit.payload)]
+        passages = [
+            _as_fact(hit, collection, wording) for hit in hits if not chat_memory.is_personal_record(hit.payload)
+        ]
         if len(passages) < len(hits):
             warn(f"the collection {collection} holds personal records, which are left out: see RAG_CORPUS_DENYLIST")
         found += _relevant(passages, wording, threshold)
@@ -70,7 +72,7 @@ def _relevant(ranked: list[Fact], wording: Wording, threshold: float) -> list[Fa
 
 def _as_fact(hit: Point, collection: str, wording: Wording) -> Fact:
     payload, text = hit.payload, passage_text(hit.payload)
-    title, page = points.as_text(payload.get("title")), payload.get("page")
+    title, page = chat_memory.as_text(payload.get("title")), payload.get("page")
     named = (payload.get(key) for key in ("source", "url", "title", "id", "document_id"))
     return Fact(
         id=hit.id,
@@ -80,6 +82,6 @@ def _as_fact(hit: Point, collection: str, wording: Wording) -> Fact:
         payload=payload,
         document=str(next((name for name in named if name and isinstance(name, str | int)), "")),
         title=title,
-        heading=points.as_text(payload.get("heading")),
+        heading=chat_memory.as_text(payload.get("heading")),
         page=page if type(page) is int else None,
     )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rag_engine.memory.temporal import Pause
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import JsonObject
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.tagging import family
 from rag_engine.storage.transcript import Said
 
@@ -17,8 +17,8 @@ def explain(
     tags: Sequence[str], facts: Sequence[Fact], gravity: tuple[float, str], pause: Pause, earlier: Sequence[Said]
 ) -> JsonObject:
     personal = [fact for fact in facts if fact.personal]
-    signals = [points.signals_of(fact.payload) for fact in personal]
-    topics = {*tags, *(tag for fact in personal for tag in points.tags_of(fact.payload))}
+    signals = [chat_memory.signals_of(fact.payload) for fact in personal]
+    topics = {*tags, *(tag for fact in personal for tag in chat_memory.tags_of(fact.payload))}
     usual = Counter(value for said in earlier for value in family(said.tags, "format")).most_common(1)
     historical = usual[0][0] if usual else UNKNOWN
     current = next(iter(family(tags, "format")), UNKNOWN)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from rag_engine.policy.schemas import JsonObject, clip
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 
 LONG_RUN_SHARE = 0.55
 FEEDBACK_SHARE = 0.30
@@ -31,8 +31,8 @@ def compute_weights(memories: Sequence[JsonObject], preferences: Iterable[tuple[
     net: Counter[str] = Counter()
     signals: Counter[str] = Counter()
     for memory in memories:
-        positive, negative = points.signals_of(memory)
-        for tag in points.tags_of(memory):
+        positive, negative = chat_memory.signals_of(memory)
+        for tag in chat_memory.tags_of(memory):
             net[tag] += positive - negative
             signals[tag] += positive + negative
 
@@ -49,8 +49,10 @@ def compute_weights(memories: Sequence[JsonObject], preferences: Iterable[tuple[
 
 
 def read_weights(card: JsonObject) -> Weights:
-    stored = points.as_object(card.get("weights"))
-    return {tag: clip(points.as_number(value), -1) for tag, value in stored.items() if isinstance(value, int | float)}
+    stored = chat_memory.as_object(card.get("weights"))
+    return {
+        tag: clip(chat_memory.as_number(value), -1) for tag, value in stored.items() if isinstance(value, int | float)
+    }
 
 
 def misalignment(tags: Iterable[str], weights: Mapping[str, float]) -> tuple[float, str]:
@@ -64,6 +66,6 @@ def misalignment(tags: Iterable[str], weights: Mapping[str, float]) -> tuple[flo
 
 def _frequencies(memories: Sequence[JsonObject]) -> Weights:
     """1 for the commonest tag."""
-    counts = Counter(tag for memory in memories for tag in points.tags_of(memory))
+    counts = Counter(tag for memory in memories for tag in chat_memory.tags_of(memory))
     most = max(counts.values(), default=1)
     return {tag: count / most for tag, count in counts.items()}

@@ -6,7 +6,7 @@ from pydantic import JsonValue
 
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.policy.stance.passages import quote, shorten
-from rag_engine.storage.points import as_object, as_text
+from rag_engine.storage.chat_memory import as_object, as_text
 from rag_engine.wordlists import data
 
 MIDDLE = 5

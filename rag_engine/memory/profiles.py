@@ -4,7 +4,7 @@ from datetime import datetime
 
 from rag_engine.memory import gravity, vb_desire
 from rag_engine.policy.schemas import JsonObject, Scope
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.cards import Card
 from rag_engine.storage.stores import Stores
 
@@ -19,16 +19,16 @@ def rebuild_gravity(stores: Stores, scope: Scope, now: datetime) -> gravity.Weig
         for card in stores.cards.current(scope, PREFERENCE_KINDS)
     ]
     weights = gravity.compute_weights(memories, preferences)
-    fields = {"source": points.GRAVITY_SOURCE, "text": "Gravity profile", "payload": {"weights": weights}}
-    stores.cards.save(scope, points.GRAVITY_KIND, now, fields)
+    fields = {"source": chat_memory.GRAVITY_SOURCE, "text": "Gravity profile", "payload": {"weights": weights}}
+    stores.cards.save(scope, chat_memory.GRAVITY_KIND, now, fields)
     stores.outbox.wake()
     return weights
 
 
 def rebuild_desire(stores: Stores, scope: Scope, now: datetime) -> Card:
     profile = vb_desire.compute_profile(_memories(stores, scope))
-    fields = {"source": points.DESIRE_SOURCE, "text": "Request patterns", "payload": profile}
-    card = stores.cards.save(scope, points.DESIRE_KIND, now, fields)
+    fields = {"source": chat_memory.DESIRE_SOURCE, "text": "Request patterns", "payload": profile}
+    card = stores.cards.save(scope, chat_memory.DESIRE_KIND, now, fields)
     stores.outbox.wake()
     return card
 
@@ -38,7 +38,7 @@ def _memories(stores: Stores, scope: Scope) -> list[JsonObject]:
     stores.outbox.catch_up(scope.user_id)
     found = [
         {name: point.payload.get(name) for name in _NEEDED}
-        for point in stores.vectors.scroll(points.MEMORY, points.memories_in(scope))
-        if points.is_memory_of(point.payload, scope)
+        for point in stores.vectors.scroll(chat_memory.MEMORY, chat_memory.memories_in(scope))
+        if chat_memory.is_memory_of(point.payload, scope)
     ]
-    return sorted(found, key=lambda memory: points.as_time(memory["created_at"]) or points.EPOCH)
+    return sorted(found, key=lambda memory: chat_memory.as_time(memory["created_at"]) or chat_memory.EPOCH)

@@ -11,7 +11,7 @@ from rag_engine.memory.notes import MAX_FACT_CHARS
 from rag_engine.memory.relevance import Wording, folded
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import Embedder, JsonObject, Scope, clip
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.index import Point
 from rag_engine.storage.memory_parts import LONG_CHARS, PART_CHARS, MemoryParts, part_spans
 from rag_engine.storage.vectors import Vectors
@@ -45,8 +45,8 @@ class Leanings:
 
 def score_personal_hit(similarity: float, payload: JsonObject, leanings: Leanings) -> float:
     """The only ranking of personal memory. Each nudge is bounded, so none can make up for being off the subject."""
-    tags = points.tags_of(payload)
-    positive, negative = points.signals_of(payload)
+    tags = chat_memory.tags_of(payload)
+    positive, negative = chat_memory.signals_of(payload)
     return (
         similarity
         + clip(FEEDBACK_NUDGE * (positive - negative), -MAX_FEEDBACK_NUDGE, MAX_FEEDBACK_NUDGE)
@@ -66,11 +66,11 @@ class _Found:
 
     @property
     def text(self) -> str:
-        return points.as_text(self.point.payload.get("text"))
+        return chat_memory.as_text(self.point.payload.get("text"))
 
     @property
     def said_at(self) -> datetime:
-        return points.as_time(self.point.payload.get("created_at")) or points.EPOCH
+        return chat_memory.as_time(self.point.payload.get("created_at")) or chat_memory.EPOCH
 
     @property
     def gist(self) -> str:
@@ -87,11 +87,11 @@ class _Found:
         return Fact(
             id=self.point.id,
             text=text,
-            collection=points.MEMORY,
+            collection=chat_memory.MEMORY,
             score=score_personal_hit(self.similarity, payload, leanings),
             personal=True,
             payload=payload,
-            said_at=points.as_time(payload.get("created_at")),
+            said_at=chat_memory.as_time(payload.get("created_at")),
         )
 
 
@@ -137,12 +137,12 @@ class Recall:
 
     def _nearest(self, text: str, limit: int) -> list[_Found]:
         vectors, wording = self._vectors, Wording.of(text)
-        hits = vectors.search(points.MEMORY, text, limit, points.memories_in(self._scope))
+        hits = vectors.search(chat_memory.MEMORY, text, limit, chat_memory.memories_in(self._scope))
         found = {hit.id: _Found(hit, hit.score) for hit in hits}
         for memory, cosine, part in MemoryParts(vectors).search(self._scope, text, limit):
             if memory.id not in found or cosine > found[memory.id].similarity:
                 found[memory.id] = _Found(memory, cosine, part)
-        own = [each for each in found.values() if points.is_memory_of(each.point.payload, self._scope)]
+        own = [each for each in found.values() if chat_memory.is_memory_of(each.point.payload, self._scope)]
         for each in own:
             each.similarity = wording.relevance(each.similarity, each.gist[:MAX_FACT_CHARS])
         for each in [each for each in own if len(each.text) > LONG_CHARS][:LONG_HITS]:

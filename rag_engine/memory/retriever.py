@@ -17,7 +17,7 @@ from rag_engine.memory.recall import Leanings, Recall
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import Scope
 from rag_engine.settings import Settings
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.cards import Card, latest
 from rag_engine.storage.stores import Stores
 from rag_engine.storage.transcript import OPENING_CHARS, Said
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 CATCH_UP_SECONDS = 3
 KNOWN_SCOPES = 10_000
 
-CONTEXT_KINDS = (*PROMPT_CARDS, points.GRAVITY_KIND, points.DESIRE_KIND)
+CONTEXT_KINDS = (*PROMPT_CARDS, chat_memory.GRAVITY_KIND, chat_memory.DESIRE_KIND)
 
 
 class UnifiedRetriever:
@@ -91,7 +91,9 @@ class UnifiedRetriever:
         self._stores.outbox.catch_up(scope.user_id)
         if not self._has_memories(scope):
             return []
-        leanings = self._leanings(text, self._stores.cards.current(scope, (points.GRAVITY_KIND, points.DESIRE_KIND)))
+        leanings = self._leanings(
+            text, self._stores.cards.current(scope, (chat_memory.GRAVITY_KIND, chat_memory.DESIRE_KIND))
+        )
         threshold = self._settings.retrieve_threshold if threshold is None else threshold
         return Recall(self._stores.vectors, scope, threshold, leanings).search(text, limit)
 
@@ -99,7 +101,7 @@ class UnifiedRetriever:
         """Spares the embedder where there is nothing to search. Only a yes is kept, since a stale one hides nothing."""
         if scope in self._with_memories:
             return True
-        if found := self._stores.vectors.count(points.MEMORY, points.memories_in(scope)) > 0:
+        if found := self._stores.vectors.count(chat_memory.MEMORY, chat_memory.memories_in(scope)) > 0:
             if len(self._with_memories) >= KNOWN_SCOPES:
                 self._with_memories.clear()
             self._with_memories.add(scope)
@@ -126,8 +128,8 @@ class UnifiedRetriever:
         newest = {card.kind: card.payload for card in reversed(cards)}
         return Leanings(
             self._stores.tagger.tags(text),
-            gravity.read_weights(newest.get(points.GRAVITY_KIND, {})),
-            vb_desire.read_bias(newest.get(points.DESIRE_KIND, {})),
+            gravity.read_weights(newest.get(chat_memory.GRAVITY_KIND, {})),
+            vb_desire.read_bias(newest.get(chat_memory.DESIRE_KIND, {})),
         )
 
     def _log_new(self, warnings: Sequence[str]) -> None:

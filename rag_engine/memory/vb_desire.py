@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pydantic import JsonValue
 
 from rag_engine.policy.schemas import JsonObject, clip
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.tagging import family
 
 FAMILIES = ("intent", "format", "topic")
@@ -18,7 +18,7 @@ DOUBT = 2
 def compute_profile(memories: Sequence[JsonObject]) -> JsonObject:
     """The fields of the `vb_desire_profile` card, from the user's own messages."""
     patterns = {name: _patterns(memories, name) for name in FAMILIES}
-    signals = [points.signals_of(memory) for memory in memories]
+    signals = [chat_memory.signals_of(memory) for memory in memories]
     return {
         "request_patterns": {f"by_{name}": [*rows] for name, rows in patterns.items()},
         "inferred_preferences": {
@@ -36,12 +36,12 @@ def compute_profile(memories: Sequence[JsonObject]) -> JsonObject:
 
 def read_bias(card: JsonObject) -> dict[str, float]:
     """Tag → -1..1. An older card may give a key with its family or without."""
-    patterns = points.as_object(card.get("request_patterns"))
+    patterns = chat_memory.as_object(card.get("request_patterns"))
     return {
-        f"{name}:{points.as_text(row.get('key')).removeprefix(f'{name}:')}": clip(_score(row), -1)
+        f"{name}:{chat_memory.as_text(row.get('key')).removeprefix(f'{name}:')}": clip(_score(row), -1)
         for name in FAMILIES
         if isinstance(rows := patterns.get(f"by_{name}"), list)
-        for row in map(points.as_object, rows)
+        for row in map(chat_memory.as_object, rows)
     }
 
 
@@ -50,8 +50,8 @@ def _patterns(memories: Sequence[JsonObject], name: str) -> list[JsonObject]:
     positive: Counter[str] = Counter()
     negative: Counter[str] = Counter()
     for memory in memories:
-        for_it, against = points.signals_of(memory)
-        for key in family(points.tags_of(memory), name):
+        for_it, against = chat_memory.signals_of(memory)
+        for key in family(chat_memory.tags_of(memory), name):
             count[key] += 1
             positive[key] += for_it
             negative[key] += against
@@ -68,7 +68,7 @@ def _patterns(memories: Sequence[JsonObject], name: str) -> list[JsonObject]:
 
 
 def _score(row: JsonObject) -> float:
-    return points.as_number(row.get("score"))
+    return chat_memory.as_number(row.get("score"))
 
 
 def _liked(rows: list[JsonObject]) -> list[JsonValue]:

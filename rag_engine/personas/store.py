@@ -15,8 +15,8 @@ from rag_engine.policy.persona_state import PersonaState, ResetPart
 from rag_engine.policy.presets import PRESET_IDS, default_definition
 from rag_engine.policy.schemas import OWNERS_FIELDS, PersonaDefinition, Scope
 from rag_engine.policy.stance.ledger import enter, pinned
+from rag_engine.storage.chat_memory import NO_USER
 from rag_engine.storage.personas import PersonaRows
-from rag_engine.storage.points import NO_USER
 from rag_engine.storage.scoping import ANON
 from rag_engine.storage.stores import Stores
 from rag_engine.turn import LIVE, SHADOW

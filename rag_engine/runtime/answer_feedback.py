@@ -8,8 +8,8 @@ from rag_engine.memory.feedback_reader import FeedbackReading, read_feedback, re
 from rag_engine.policy.schemas import Scope
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.feedback_learning import learn_from_feedback
+from rag_engine.storage.chat_memory import SINGLETON
 from rag_engine.storage.feedback import Rated, Signal
-from rag_engine.storage.points import SINGLETON
 from rag_engine.storage.stores import Stores
 from rag_engine.storage.turns import StoredTurn
 

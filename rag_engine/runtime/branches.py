@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from rag_engine.policy.persona_state import PersonaState
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.lineage import ConversationPosition
-from rag_engine.storage.points import ASSISTANT_SOURCE, USER_SOURCE
+from rag_engine.storage.chat_memory import ASSISTANT_SOURCE, USER_SOURCE
 from rag_engine.storage.turns import StoredTurn, ledger_on_branch
 from rag_engine.turn import LIVE, SHADOW, Turn
 

@@ -11,7 +11,7 @@ from rag_engine.errors import StoreUnavailable
 from rag_engine.personas.forgetting import Forgetting
 from rag_engine.policy.schemas import Scope
 from rag_engine.runtime.engine import Engine
-from rag_engine.storage import points, tables
+from rag_engine.storage import chat_memory, tables
 from rag_engine.storage.cards import WRITER
 from rag_engine.storage.erasure import erase_rows
 from rag_engine.storage.selection import DataSelection, rows_of
@@ -99,9 +99,9 @@ def _indexed_texts(engine: Engine, selection: DataSelection) -> dict[str, str]:
     """The selection's points by id, since an older service's may be in Qdrant alone. Our cards' copies are left out."""
     try:
         engine.stores.outbox.catch_up(selection.user_id)
-        found = engine.stores.vectors.scroll(points.MEMORY, points.of_user(selection.user_id))
+        found = engine.stores.vectors.scroll(chat_memory.MEMORY, chat_memory.of_user(selection.user_id))
         return {
-            point.id: points.as_text(point.payload.get("text"))
+            point.id: chat_memory.as_text(point.payload.get("text"))
             for point in found
             if point.payload.get("written_by") != WRITER and selection.covers(point.payload)
         }

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from rag_engine.errors import StoreUnavailable
 from rag_engine.settings import Settings
 from rag_engine.storage import migrating as schema
+from rag_engine.storage.chat_memory import MEMORY, MEMORY_KEYS
 from rag_engine.storage.corpus import is_corpus
 from rag_engine.storage.database import SQLITE_FILE, Database, connect
 from rag_engine.storage.index_embedded import FolderInUse
-from rag_engine.storage.points import MEMORY, MEMORY_KEYS
 from rag_engine.storage.stores import EMBEDDED_FOLDER, memory_embedder, open_index
 from rag_engine.storage.vectors import EmbedderMismatch, MemoryEmbedder, fitting_space, names_of, noted_embedders
 

@@ -10,11 +10,11 @@ from pydantic import Field
 
 from rag_engine.errors import BadInput, Conflict, Forbidden, NotFound, StoreUnavailable
 from rag_engine.policy.schemas import Frozen, JsonObject, Scope
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
+from rag_engine.storage.chat_memory import CARD_SOURCE, MEMORY, PERSONA_KINDS, SINGLETON
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import Point
 from rag_engine.storage.outbox import enqueue, enqueue_sweep
-from rag_engine.storage.points import CARD_SOURCE, MEMORY, PERSONA_KINDS, SINGLETON
 from rag_engine.storage.selection import DataSelection, rows_of
 from rag_engine.storage.tables import card_versions, cards
 from rag_engine.storage.vectors import Recent, Vectors
@@ -23,7 +23,7 @@ DEFAULT_IMPORTANCE = 0.7
 WRITER = "rag-engine"
 """Marks a point as the copy of a row, which is then the one to believe."""
 
-_REBUILT_KINDS = (points.GRAVITY_KIND, points.DESIRE_KIND)
+_REBUILT_KINDS = (chat_memory.GRAVITY_KIND, chat_memory.DESIRE_KIND)
 
 _IN_SCOPE = cards.select().where(
     cards.c.user_id == sa.bindparam("user_id"), cards.c.persona_id == sa.bindparam("persona_id")
@@ -49,34 +49,34 @@ class Card(Frozen):
     @classmethod
     def from_point(cls, point: Point, scope: Scope) -> Self:
         payload = point.payload
-        kind, topic_key = points.card_key(payload)
-        created_at, updated_at = (points.as_time(payload.get(name)) for name in ("created_at", "updated_at"))
+        kind, topic_key = chat_memory.card_key(payload)
+        created_at, updated_at = (chat_memory.as_time(payload.get(name)) for name in ("created_at", "updated_at"))
         return cls(
             id=point.id,
             **dict(scope),
             kind=kind,
             topic_key=topic_key,
-            source=points.as_text(payload.get("source")),
-            text=points.as_text(payload.get("text")),
-            tags=points.as_strings(payload.get("tags")),
-            base_importance=points.as_number(payload.get("base_importance"), DEFAULT_IMPORTANCE),
+            source=chat_memory.as_text(payload.get("source")),
+            text=chat_memory.as_text(payload.get("text")),
+            tags=chat_memory.as_strings(payload.get("tags")),
+            base_importance=chat_memory.as_number(payload.get("base_importance"), DEFAULT_IMPORTANCE),
             payload={name: value for name, value in payload.items() if name not in _OWN_FIELDS},
-            created_at=created_at or updated_at or points.EPOCH,
-            updated_at=updated_at or created_at or points.EPOCH,
+            created_at=created_at or updated_at or chat_memory.EPOCH,
+            updated_at=updated_at or created_at or chat_memory.EPOCH,
         )
 
     def as_payload(self) -> JsonObject:
         return {
             **self.payload,
             **self.model_dump(include={"kind", "topic_key", "source", "text", "tags", "base_importance"}),
-            **points.owner_fields(self.user_id, self.persona_id),
-            "created_at": points.stamp(self.created_at),
-            "updated_at": points.stamp(self.updated_at),
+            **chat_memory.owner_fields(self.user_id, self.persona_id),
+            "created_at": chat_memory.stamp(self.created_at),
+            "updated_at": chat_memory.stamp(self.updated_at),
             "written_by": WRITER,
         }
 
 
-_OWN_FIELDS = {*Card.model_fields, "vantage_id"} - {"id", "payload"}
+_OWN_FIELDS = {*Card.model_fields, *chat_memory.PERSONA_FIELDS} - {"id", "payload"}
 
 
 def card_id(scope: Scope, kind: str, topic_key: str = SINGLETON) -> str:
@@ -109,7 +109,7 @@ class Cards:
 
     def current(self, scope: Scope, kinds: Collection[str] = ()) -> list[Card]:
         """Newest first. While Qdrant is down, those in SQL."""
-        if scope.user_id == points.NO_USER:
+        if scope.user_id == chat_memory.NO_USER:
             return []
         with self._db.read() as connection:
             found = self.stored(connection, scope, kinds)
@@ -133,7 +133,7 @@ class Cards:
         """Creates a card, or changes the fields given and keeps the rest."""
         if kind.casefold() in PERSONA_KINDS:
             raise Forbidden(f"kind: a {kind} card mirrors the persona, and changes through /personas alone")
-        if scope.user_id == points.NO_USER:
+        if scope.user_id == chat_memory.NO_USER:
             raise BadInput("user_id: a card belongs to a user, and none is named")
         blank = _blank(scope, kind, topic_key, now)
         # A condition cannot be judged on half of the cards.
@@ -146,7 +146,7 @@ class Cards:
             ]
             previous = next(iter(latest(same)), None)
             if if_updated_at and (previous is None or previous.updated_at != if_updated_at):
-                state = f"was updated at {points.stamp(previous.updated_at)}" if previous else "does not exist"
+                state = f"was updated at {chat_memory.stamp(previous.updated_at)}" if previous else "does not exist"
                 raise Conflict(f"if_match_updated_at: the card {state}; read it again")
             if previous:
                 self._keep_version(connection, previous.but(id=blank.id), now)
@@ -225,8 +225,8 @@ class Cards:
         return latest(self._older_copies(scope))
 
     def _older_copies(self, scope: Scope) -> Iterable[Card]:
-        for point in self._vectors.scroll(MEMORY, points.cards_in(scope)):
-            if point.payload.get("written_by") != WRITER and points.belongs_to(point.payload, scope):
+        for point in self._vectors.scroll(MEMORY, chat_memory.cards_in(scope)):
+            if point.payload.get("written_by") != WRITER and chat_memory.belongs_to(point.payload, scope):
                 card = Card.from_point(point, scope)
                 if card.kind and card.kind not in PERSONA_KINDS:
                     yield card

@@ -15,7 +15,7 @@ from rag_engine.errors import BadInput, Forbidden, StoreUnavailable, describe
 from rag_engine.policy.reading import Prototype
 from rag_engine.policy.schemas import Frozen, JsonObject
 from rag_engine.settings import Settings
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.index import PAGE, Point, is_any
 from rag_engine.storage.passages import DocumentPassage, passages, read_markdown
 from rag_engine.storage.vectors import MEMORY_PARTS, Recent, Vectors, names_of
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 PROTOTYPES = "sd_prototypes"
 POLICY_COLLECTIONS = (PROTOTYPES, "persona_exemplars")
-NEVER_CORPUS = (points.MEMORY, MEMORY_PARTS, *POLICY_COLLECTIONS)
+NEVER_CORPUS = (chat_memory.MEMORY, MEMORY_PARTS, *POLICY_COLLECTIONS)
 BATCH = 32
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
@@ -59,7 +59,7 @@ def is_corpus(names: Collection[str], settings: Settings) -> bool:
 def passage_text(payload: JsonObject) -> str:
     """A corpus that we did not write may keep it in `content`, or as a question and its answer."""
     text, content, question, answer = (
-        points.as_text(payload.get(name)).strip() for name in ("text", "content", "question", "answer")
+        chat_memory.as_text(payload.get(name)).strip() for name in ("text", "content", "question", "answer")
     )
     return text or content or (f"Q: {question}\nA: {answer}" if question and answer else question or answer)
 
@@ -113,7 +113,7 @@ class Corpus:
         stale = [
             point.id
             for point in self._scroll(collection, "ingested_from", [file])
-            if points.as_text(point.payload.get("document_id")) not in kept
+            if chat_memory.as_text(point.payload.get("document_id")) not in kept
         ]
         self._delete(collection, stale)
         return len(stale)
@@ -130,8 +130,8 @@ class Corpus:
 
     def check_writable(self, collection: str) -> None:
         check_name(collection)
-        if points.MEMORY in names_of(collection, self._vectors.index.aliases()):
-            raise Forbidden(f"collection: {collection} is another name of personal memory, {points.MEMORY}")
+        if chat_memory.MEMORY in names_of(collection, self._vectors.index.aliases()):
+            raise Forbidden(f"collection: {collection} is another name of personal memory, {chat_memory.MEMORY}")
 
     def _payloads(self, collection: str) -> tuple[JsonObject, ...]:
         found = tuple(point.payload for point in self._vectors.scroll(collection))
@@ -158,7 +158,7 @@ class Corpus:
 
 
 def check_name(collection: str) -> None:
-    if collection.casefold() in (points.MEMORY, MEMORY_PARTS):
+    if collection.casefold() in (chat_memory.MEMORY, MEMORY_PARTS):
         raise Forbidden(f"collection: {collection} is personal memory, which is written through /log")
     if not _NAME.fullmatch(collection):
         raise BadInput("collection: use up to 100 letters, digits, _, - or ., and start with a letter or a digit")

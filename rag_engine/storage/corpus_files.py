@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from pydantic import Field
 
 from rag_engine.policy.schemas import Frozen
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.corpus import Corpus, Stored
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import Point, is_any, is_blank
@@ -81,9 +81,9 @@ class CorpusFiles:
                 return
         counts, names = Counter[str](), dict[str, str]()
         for point in self._vectors.scroll(collection, {"must_not": [is_blank(FILE_KEY)]}):
-            if file_id := points.as_text(point.payload.get(FILE_KEY)):
+            if file_id := chat_memory.as_text(point.payload.get(FILE_KEY)):
                 counts[file_id] += 1
-                names[file_id] = points.as_text(point.payload.get("source")) or file_id
+                names[file_id] = chat_memory.as_text(point.payload.get("source")) or file_id
         self._note(collection, [CorpusFile(id=each, name=names[each], passages=counts[each]) for each in counts])
 
     def _note(self, collection: str, files: Sequence[CorpusFile]) -> None:

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from rag_engine.policy.schemas import DEFAULT_PERSONA
 from rag_engine.storage import tables
+from rag_engine.storage.chat_memory import persona_columns
 from rag_engine.storage.database import Database
 from rag_engine.storage.outbox import enqueue, enqueue_sweep
 from rag_engine.storage.selection import DataSelection, rows_of
@@ -41,6 +42,5 @@ def _delete_threads(connection: sa.Connection, threads: sa.Table, log: sa.Table,
     answered = sa.exists().where(turns.c.thread_id == name, turns.c.user_id == selection.user_id)
     deleted = connection.execute(threads.delete().where(selected, ~spoken, ~answered)).rowcount
     if selection.is_whole and selection.persona_id:
-        default = {name: DEFAULT_PERSONA for name in ("persona_id", "vantage_id") if name in threads.c}
-        connection.execute(threads.update().where(selected).values(default))
+        connection.execute(threads.update().where(selected).values(persona_columns(threads, DEFAULT_PERSONA)))
     return deleted

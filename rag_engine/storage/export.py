@@ -7,7 +7,7 @@ from pydantic_core import to_jsonable_python
 from rag_engine.errors import StoreUnavailable
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import JsonObject
-from rag_engine.storage import points, tables
+from rag_engine.storage import chat_memory, tables
 from rag_engine.storage.cards import WRITER
 from rag_engine.storage.selection import DataSelection, rows_of
 from rag_engine.storage.stores import Stores
@@ -22,7 +22,7 @@ def export(stores: Stores, selection: DataSelection) -> JsonObject:
     names = {thread["id"]: thread["client_id"] or thread["id"] for thread in ours["threads"]}
     ours["threads"] = [{**thread, "thread_id": names[thread["id"]]} for thread in ours["threads"]]
     ours["messages"] = [
-        {**row, "role": points.role_of(row["source"]), "thread_id": names.get(row["thread_id"], row["thread_id"])}
+        {**row, "role": chat_memory.role_of(row["source"]), "thread_id": names.get(row["thread_id"], row["thread_id"])}
         for row in ours.pop("chat_log")
     ]
     for trace in (row["trace"] for row in ours["traces"]):
@@ -32,9 +32,9 @@ def export(stores: Stores, selection: DataSelection) -> JsonObject:
     warnings = []
     try:
         stores.outbox.drain(selection.user_id)
-        for point in stores.vectors.scroll(points.MEMORY, points.of_user(selection.user_id)):
+        for point in stores.vectors.scroll(chat_memory.MEMORY, chat_memory.of_user(selection.user_id)):
             if point.payload.get("written_by") != WRITER and selection.covers(point.payload):
-                is_card = point.payload.get("source") in points.CARD_SOURCES
+                is_card = point.payload.get("source") in chat_memory.CARD_SOURCES
                 ours["cards" if is_card else "memories"].append({**point.payload, "id": point.id})
     except StoreUnavailable as error:
         warnings.append(f"records that are in Qdrant alone are missing from this export: {error}")

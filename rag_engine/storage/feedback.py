@@ -7,11 +7,11 @@ from typing import Literal
 import sqlalchemy as sa
 
 from rag_engine.policy.schemas import JsonObject, Scope
-from rag_engine.storage import points, tables
+from rag_engine.storage import chat_memory, tables
+from rag_engine.storage.chat_memory import persona_column
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import is_point_id, is_uuid
 from rag_engine.storage.outbox import enqueue
-from rag_engine.storage.selection import persona_column
 from rag_engine.storage.tables import answer_signals, feedback
 from rag_engine.storage.vectors import Vectors
 
@@ -40,13 +40,13 @@ class FeedbackStore:
         """The memory, if it is this scope's. Qdrant is asked only about one that we did not write."""
         memory_id = memory_id.lower()
         payload = self._describe(memory_id) if scope.user_id and is_point_id(memory_id) else None
-        if payload is None or payload.get("source") in points.CARD_SOURCES:
+        if payload is None or payload.get("source") in chat_memory.CARD_SOURCES:
             return "point_not_found"
         if payload.get("user_id") != scope.user_id:
             return "user_mismatch"
-        if points.persona_of(payload) != scope.persona_id:
+        if chat_memory.persona_of(payload) != scope.persona_id:
             return "persona_mismatch"
-        return Rated(memory_id, *points.signals_of(payload), points.as_strings(payload.get("user_tags")))
+        return Rated(memory_id, *chat_memory.signals_of(payload), chat_memory.as_strings(payload.get("user_tags")))
 
     def add(
         self, connection: sa.Connection, scope: Scope, memory: Rated, signal: Signal, tag: str | None, now: datetime
@@ -79,6 +79,8 @@ class FeedbackStore:
         query = sa.select(log.c.user_id, log.c.persona_id, persona_column(log).label("owner"))
         with self._db.read() as connection:
             row = connection.execute(query.where(log.c.id == memory_id)).first() if is_uuid(memory_id) else None
-        if not (row and row.persona_id) and (point := self._vectors.get(points.MEMORY, [memory_id]).get(memory_id)):
+        if not (row and row.persona_id) and (
+            point := self._vectors.get(chat_memory.MEMORY, [memory_id]).get(memory_id)
+        ):
             return point.payload
         return {"user_id": row.user_id, "persona_id": row.owner} if row else None

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from rag_engine.policy.schemas import Scope
-from rag_engine.storage import points, tables
-from rag_engine.storage.selection import persona_column
+from rag_engine.storage import chat_memory, tables
+from rag_engine.storage.chat_memory import persona_column
 from rag_engine.storage.stores import Stores
 
 
 def log_greeting(stores: Stores, scope: Scope, thread_id: str, text: str) -> None:
     with stores.db.write() as connection:
-        stores.transcript.append(connection, scope, text, points.ASSISTANT_SOURCE, thread_id, datetime.now(UTC))
+        stores.transcript.append(connection, scope, text, chat_memory.ASSISTANT_SOURCE, thread_id, datetime.now(UTC))
     stores.outbox.wake()
 
 
@@ -27,4 +27,4 @@ def logged_greeting(stores: Stores, scope: Scope, thread_id: str) -> str | None:
     by_assistant = sa.func.coalesce(log.c.source, "").endswith("assistant")
     with stores.db.read() as connection:
         first = connection.execute(query.order_by(log.c.created_at.nulls_first(), by_assistant).limit(1)).first()
-    return first.text if first and points.role_of(first.source) == "assistant" else None
+    return first.text if first and chat_memory.role_of(first.source) == "assistant" else None

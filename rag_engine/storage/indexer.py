@@ -9,12 +9,12 @@ import sqlalchemy as sa
 
 from rag_engine.errors import BadInput
 from rag_engine.policy.schemas import JsonObject
-from rag_engine.storage import points, tables
+from rag_engine.storage import chat_memory, tables
 from rag_engine.storage.cards import WRITER, Card
+from rag_engine.storage.chat_memory import MEMORY
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import PAGE, Point, QdrantRefusal, is_uuid
 from rag_engine.storage.memory_parts import MemoryParts
-from rag_engine.storage.points import MEMORY
 from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.vectors import Vectors
 
@@ -98,7 +98,7 @@ class Indexer:
         return wanted, {row.memory_id: _feedback_fields(row) for row in rated}
 
     def _sweep(self, selection: DataSelection) -> None:
-        found = self._vectors.scroll(MEMORY, points.of_user(selection.user_id))
+        found = self._vectors.scroll(MEMORY, chat_memory.of_user(selection.user_id))
         covered = (point.id for point in found if selection.covers(point.payload))
         while page := list(islice(covered, PAGE)):
             # What we have written since the deletion stays.
@@ -119,7 +119,7 @@ class Indexer:
 
 def searchable_text(payload: JsonObject) -> str:
     """A persona's own cards get no vector, so that no search, ours or another's, can find them."""
-    return "" if payload.get("kind") in points.PERSONA_KINDS else points.as_text(payload.get("text"))
+    return "" if payload.get("kind") in chat_memory.PERSONA_KINDS else chat_memory.as_text(payload.get("text"))
 
 
 def _can_patch(old: JsonObject, new: JsonObject) -> bool:
@@ -130,8 +130,8 @@ def _can_patch(old: JsonObject, new: JsonObject) -> bool:
 def _message_payload(row: sa.RowMapping, held: Point | None) -> JsonObject:
     """An older service's point may know more than its row does, and keeps that."""
     old = held.payload if held else {}
-    persona_id = row["persona_id"] or row.get("vantage_id") or points.persona_of(old)
-    created_at = points.stamp(row["created_at"])
+    persona_id = chat_memory.persona_of(row, old)
+    created_at = chat_memory.stamp(row["created_at"])
     from_row: JsonObject = {
         "source": row["source"] or "",
         "thread_id": row["thread_name"] or row["thread_id"],
@@ -140,13 +140,13 @@ def _message_payload(row: sa.RowMapping, held: Point | None) -> JsonObject:
     }
     return {
         **({**old, **from_row} if row["persona_id"] else {**from_row, **old}),
-        **points.owner_fields(row["user_id"], persona_id),
+        **chat_memory.owner_fields(row["user_id"], persona_id),
         "text": row["text"] or old.get("text") or "",
-        "tags": [*dict.fromkeys([*points.as_strings(old.get("tags")), *points.as_strings(row["tags"])])],
+        "tags": [*dict.fromkeys([*chat_memory.as_strings(old.get("tags")), *chat_memory.as_strings(row["tags"])])],
     }
 
 
 def _feedback_fields(row: sa.Row[*tuple[Any, ...]]) -> JsonObject:
-    at = points.stamp(row.last_feedback_at)
+    at = chat_memory.stamp(row.last_feedback_at)
     counts = {"positive_signals": row.positive_signals, "negative_signals": row.negative_signals}
     return {"feedback": {**counts, "last_feedback_at": at}, "user_tags": row.user_tags, "updated_at": at}

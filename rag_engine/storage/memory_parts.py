@@ -11,7 +11,7 @@ from typing import NamedTuple
 import sentencex
 
 from rag_engine.policy.schemas import Scope
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.index import PAGE, Point, is_any
 from rag_engine.storage.passages import split_text
 from rag_engine.storage.vectors import MEMORY_PARTS, Vectors
@@ -36,12 +36,14 @@ class MemoryParts:
     def put(self, memories: Iterable[Point]) -> None:
         for memory in memories:
             payload = memory.payload
-            text, source = points.as_text(payload.get("text")), points.as_text(payload.get("source"))
-            if len(text) <= LONG_CHARS or source in points.CARD_SOURCES or points.role_of(source) != "user":
+            text, source = chat_memory.as_text(payload.get("text")), chat_memory.as_text(payload.get("source"))
+            if len(text) <= LONG_CHARS or source in chat_memory.CARD_SOURCES or chat_memory.role_of(source) != "user":
                 continue
             spans = part_spans(text)
             spans = spans[:FIRST_PARTS] + spans[FIRST_PARTS:][-LAST_PARTS:]
-            owner = points.owner_fields(points.as_text(payload.get("user_id")), points.persona_of(payload))
+            owner = chat_memory.owner_fields(
+                chat_memory.as_text(payload.get("user_id")), chat_memory.persona_of(payload)
+            )
             parts = [
                 Point(_part_id(memory.id, start), {**owner, "memory_id": memory.id, "start": start, "end": end})
                 for start, end in spans
@@ -54,9 +56,9 @@ class MemoryParts:
         if MEMORY_PARTS not in self._vectors.names():
             return []
         best: dict[str, Point] = {}
-        for part in self._vectors.search(MEMORY_PARTS, text, limit, points.in_scope(scope)):
+        for part in self._vectors.search(MEMORY_PARTS, text, limit, chat_memory.in_scope(scope)):
             best.setdefault(str(part.payload["memory_id"]), part)
-        memories = self._vectors.get(points.MEMORY, list(best))
+        memories = self._vectors.get(chat_memory.MEMORY, list(best))
         return [
             PartHit(memories[memory_id], part.score, slice(part.payload["start"], part.payload["end"]))
             for memory_id, part in best.items()
@@ -69,9 +71,9 @@ class MemoryParts:
             self._vectors.delete(MEMORY_PARTS, [part.id for part in found])
 
     def delete_orphans(self, user_id: str) -> None:
-        found = self._vectors.scroll(MEMORY_PARTS, points.of_user(user_id))
+        found = self._vectors.scroll(MEMORY_PARTS, chat_memory.of_user(user_id))
         while page := {part.id: str(part.payload["memory_id"]) for part in islice(found, PAGE)}:
-            living = self._vectors.get(points.MEMORY, sorted(set(page.values())))
+            living = self._vectors.get(chat_memory.MEMORY, sorted(set(page.values())))
             self._vectors.delete(MEMORY_PARTS, [part for part, memory_id in page.items() if memory_id not in living])
 
 

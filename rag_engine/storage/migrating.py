@@ -5,13 +5,13 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from rag_engine.errors import SettingsError
+from rag_engine.storage.chat_memory import OLDER_COLUMNS
 from rag_engine.storage.tables import chat_log, metadata, threads
 
 HEAD = "0008"
 MIGRATIONS = Path(__file__).with_name("migrations")
 SHARED = (threads, chat_log)
 ADDED_COLUMNS = ("persona_id", "client_id")
-OLDER_COLUMNS = ("vantage_id", "user_id_alias")
 
 # Not Alembic's default name, which the database's other tenants may be using.
 version = sa.Table("rag_schema_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))

@@ -15,8 +15,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from rag_engine.errors import RagEngineError
+from rag_engine.storage.chat_memory import NO_USER
 from rag_engine.storage.database import Database
-from rag_engine.storage.points import NO_USER
 from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.tables import outbox
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rag_engine.storage import points, tables
+from rag_engine.storage import chat_memory, tables
 from rag_engine.storage.database import Database
 from rag_engine.storage.outbox import enqueue
 
@@ -149,7 +149,7 @@ def without_stance_texts(value: Any, stance_id: str, gone: Collection[str]) -> A
     if record.get("id") == stance_id and "heard" in record:
         record = {key: "" if isinstance(each, str) and each in gone else each for key, each in record.items()}
         record["heard"] = [argument for argument in record["heard"] if argument not in gone]
-    elif points.as_object(record.get("stance")).get("id") == stance_id and record.get("previous_position") in gone:
+    elif chat_memory.as_object(record.get("stance")).get("id") == stance_id and record.get("previous_position") in gone:
         record["previous_position"] = ""
     return record
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from rag_engine.errors import StoreUnavailable
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import JsonObject
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import is_point_id, is_uuid
 from rag_engine.storage.outbox import Outbox
@@ -20,7 +20,7 @@ from rag_engine.storage.vectors import Vectors
 
 def as_references(facts: Iterable[Fact], retrieved: Iterable[Fact]) -> tuple[Fact, ...]:
     """Memories lose their text. One that is a part of its message keeps the place, which `retrieved` tells."""
-    messages = {fact.id: points.as_text(fact.payload.get("text")) for fact in retrieved if is_memory(fact)}
+    messages = {fact.id: chat_memory.as_text(fact.payload.get("text")) for fact in retrieved if is_memory(fact)}
 
     def reference(fact: Fact) -> Fact:
         message = messages.get(fact.id, fact.text)
@@ -31,7 +31,7 @@ def as_references(facts: Iterable[Fact], retrieved: Iterable[Fact]) -> tuple[Fac
 
 
 def is_memory(fact: Fact) -> bool:
-    return fact.collection == points.MEMORY and is_point_id(fact.id)
+    return fact.collection == chat_memory.MEMORY and is_point_id(fact.id)
 
 
 class References:
@@ -54,7 +54,7 @@ class References:
         def resolved(fact: Fact) -> Fact:
             if (payload := found.get(fact.id)) is None:
                 return fact.but(text=DELETED, payload={})
-            span, text = fact.payload.get("span"), points.as_text(payload.get("text"))
+            span, text = fact.payload.get("span"), chat_memory.as_text(payload.get("text"))
             part = text[cast(int, span[0]) : cast(int, span[1])] if isinstance(span, list) else text
             return fact.but(text=part, payload=payload if with_payloads else {})
 
@@ -65,7 +65,7 @@ class References:
         if ids:
             with suppress(StoreUnavailable):
                 self._outbox.catch_up(user_id)
-                held = self._vectors.get(points.MEMORY, sorted(ids)).values()
+                held = self._vectors.get(chat_memory.MEMORY, sorted(ids)).values()
                 return {point.id: point.payload for point in held if point.payload.get("user_id") == user_id}
         return {}
 

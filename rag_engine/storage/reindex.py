@@ -16,12 +16,12 @@ from rag_engine.llm.embedder import load_embedder
 from rag_engine.policy.schemas import Frozen
 from rag_engine.settings import Settings
 from rag_engine.storage import tables
+from rag_engine.storage.chat_memory import MEMORY, NO_USER
 from rag_engine.storage.corpus import passage_text
 from rag_engine.storage.database import data_folder, open_database
 from rag_engine.storage.index import Point, is_uuid
 from rag_engine.storage.indexer import searchable_text
 from rag_engine.storage.memory_parts import MemoryParts
-from rag_engine.storage.points import MEMORY, NO_USER
 from rag_engine.storage.stores import Stores, memory_embedder
 from rag_engine.storage.vectors import MEMORY_PARTS, noted_embedders
 

@@ -7,8 +7,8 @@ import time
 import sqlalchemy as sa
 
 from rag_engine.errors import StoreUnavailable
+from rag_engine.storage.chat_memory import MEMORY
 from rag_engine.storage.database import Database
-from rag_engine.storage.points import MEMORY
 from rag_engine.storage.tables import chat_log
 from rag_engine.storage.vectors import MEMORY_PARTS, Vectors
 

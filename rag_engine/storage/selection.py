@@ -4,8 +4,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from rag_engine.policy.schemas import DEFAULT_PERSONA, Frozen, JsonObject
-from rag_engine.storage import points, tables
+from rag_engine.policy.schemas import Frozen, JsonObject
+from rag_engine.storage import chat_memory, tables
 from rag_engine.storage.index import is_uuid
 
 
@@ -26,35 +26,23 @@ class DataSelection(Frozen):
         return not (self.since or self.thread_ids or self.card)
 
     def covers(self, payload: JsonObject) -> bool:
-        is_card = payload.get("source") in points.CARD_SOURCES
-        written = points.as_time(payload.get("created_at")) or (is_card and points.as_time(payload.get("updated_at")))
-        return (
-            self.persona_id in (None, points.persona_of(payload))
-            and (not self.since or (written or points.EPOCH) >= self.since)
-            and (not self.thread_ids or (not is_card and payload.get("thread_id") in self.thread_ids))
-            and (not self.card or (is_card and points.card_key(payload) == self.card))
+        is_card = payload.get("source") in chat_memory.CARD_SOURCES
+        written = chat_memory.as_time(payload.get("created_at")) or (
+            is_card and chat_memory.as_time(payload.get("updated_at"))
         )
-
-
-def persona_column(table: sa.Table) -> sa.ColumnElement[str]:
-    """A row's persona. An older service wrote `vantage_id`, or nothing."""
-    if not table.c.persona_id.nullable:
-        return table.c.persona_id
-    named = [sa.func.nullif(table.c[name], "") for name in ("persona_id", "vantage_id") if name in table.c]
-    return sa.func.coalesce(*named, DEFAULT_PERSONA)
-
-
-def owner_columns(table: sa.Table, user_id: str, persona_id: str) -> dict[str, str]:
-    """The values that say whose a row is, in the older service's columns too where the table has them."""
-    values = {"user_id": user_id, "persona_id": persona_id, "vantage_id": persona_id, "user_id_alias": user_id}
-    return {name: value for name, value in values.items() if name in table.c}
+        return (
+            self.persona_id in (None, chat_memory.persona_of(payload))
+            and (not self.since or (written or chat_memory.EPOCH) >= self.since)
+            and (not self.thread_ids or (not is_card and payload.get("thread_id") in self.thread_ids))
+            and (not self.card or (is_card and chat_memory.card_key(payload) == self.card))
+        )
 
 
 def rows_of(table: sa.Table, selection: DataSelection) -> sa.ColumnElement[bool]:
     """A table that cannot tell a thread or a time has no rows in a selection that names one."""
     conditions = [table.c.user_id == selection.user_id]
     if selection.persona_id is not None:
-        conditions.append(persona_column(table) == selection.persona_id)
+        conditions.append(chat_memory.persona_column(table) == selection.persona_id)
     if selection.since:
         written = table.c.get("created_at")
         conditions.append(sa.false() if written is None else written >= selection.since)

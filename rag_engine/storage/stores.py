@@ -11,6 +11,7 @@ from rag_engine.llm import multilingual_embedder
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.settings import Settings
 from rag_engine.storage.cards import Cards
+from rag_engine.storage.chat_memory import MEMORY, MEMORY_KEYS
 from rag_engine.storage.corpus import Corpus
 from rag_engine.storage.corpus_files import CorpusFiles
 from rag_engine.storage.database import Database, data_folder, open_database
@@ -22,7 +23,6 @@ from rag_engine.storage.index_embedded import EmbeddedIndex
 from rag_engine.storage.indexer import Indexer
 from rag_engine.storage.keys import Keys
 from rag_engine.storage.outbox import Outbox
-from rag_engine.storage.points import MEMORY, MEMORY_KEYS
 from rag_engine.storage.quotations import Quotations
 from rag_engine.storage.references import References
 from rag_engine.storage.responses import Responses

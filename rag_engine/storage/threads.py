@@ -9,10 +9,9 @@ import sqlalchemy as sa
 from rag_engine.errors import Conflict
 from rag_engine.policy.schemas import Scope
 from rag_engine.storage import tables
+from rag_engine.storage.chat_memory import NO_USER, owner_columns, persona_column, persona_columns
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import is_uuid
-from rag_engine.storage.points import NO_USER
-from rag_engine.storage.selection import owner_columns, persona_column
 
 DEFAULT_TITLE = "New chat"
 
@@ -92,8 +91,7 @@ class Threads:
     def assign(self, scope: Scope, thread_id: str) -> None:
         with self._db.write() as connection:
             thread = self._obtain(connection, scope, thread_id, datetime.now(UTC))
-            owner = owner_columns(self._table, scope.user_id, scope.persona_id)
-            persona = {name: owner[name] for name in owner.keys() & {"persona_id", "vantage_id"}}
+            persona = persona_columns(self._table, scope.persona_id)
             connection.execute(self._table.update().where(self._table.c.id == thread.id).values(persona))
 
     def change(self, thread: Thread, **values: object) -> None:

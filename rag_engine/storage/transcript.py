@@ -10,11 +10,11 @@ import sqlalchemy as sa
 
 from rag_engine.errors import BadInput
 from rag_engine.policy.schemas import Scope
-from rag_engine.storage import points, tables
+from rag_engine.storage import chat_memory, tables
+from rag_engine.storage.chat_memory import owner_columns, persona_column
 from rag_engine.storage.database import Database
 from rag_engine.storage.outbox import enqueue
 from rag_engine.storage.quotations import in_transcript_of
-from rag_engine.storage.selection import owner_columns, persona_column
 from rag_engine.storage.tagging import Tagger
 from rag_engine.storage.threads import Thread, Threads
 
@@ -63,7 +63,7 @@ class Transcript:
         tags: Iterable[str] = (),
     ) -> str:
         """Gives the id of both the row and its point."""
-        if source in points.CARD_SOURCES:
+        if source in chat_memory.CARD_SOURCES:
             raise BadInput(f"source: {source} is kept for cards, which are written through /cards")
         row = {
             "id": (message_id := str(uuid.uuid4())),
@@ -74,7 +74,7 @@ class Transcript:
             "created_at": now,
         }
         connection.execute(self._log.insert(), row | owner_columns(self._log, scope.user_id, scope.persona_id))
-        enqueue(connection, scope.user_id, [message_id], urgent=points.role_of(source) == "user")
+        enqueue(connection, scope.user_id, [message_id], urgent=chat_memory.role_of(source) == "user")
         return message_id
 
     def remove(self, connection: sa.Connection, scope: Scope, message_ids: Sequence[str]) -> None:
@@ -95,16 +95,16 @@ class Transcript:
         return [
             row.id
             for row in rows
-            if points.role_of(row.source) == "assistant" and (row.text or "").split() == text.split()
+            if chat_memory.role_of(row.source) == "assistant" and (row.text or "").split() == text.split()
         ]
 
     def recent(self, connection: sa.Connection, scope: Scope) -> list[Said]:
         """The user's last few messages, newest first. A turn that was not logged counts too, without tags."""
         rows = connection.execute(self._recent, dict(scope))
         said = [
-            Said(row.opening or "", points.as_strings(row.tags), row.created_at, row.source != _TURN)
+            Said(row.opening or "", chat_memory.as_strings(row.tags), row.created_at, row.source != _TURN)
             for row in rows
-            if points.role_of(row.source) == "user"
+            if chat_memory.role_of(row.source) == "user"
         ]
         return sorted(said, key=lambda message: message.created_at, reverse=True)
 
@@ -116,7 +116,7 @@ class Transcript:
         )
         with self._db.read() as connection:
             rows = connection.execute(query.order_by(log.c.created_at.nulls_first(), self._answered))
-            return [TranscriptLine(points.role_of(row.source), row.text or "", row.created_at) for row in rows]
+            return [TranscriptLine(chat_memory.role_of(row.source), row.text or "", row.created_at) for row in rows]
 
     def exchanges(self, scope: Scope, thread_id: str, before: datetime, limit: int) -> list[tuple[str, str]]:
         """A thread's last messages that got an answer, each with it, oldest first."""
@@ -133,7 +133,7 @@ class Transcript:
             rows = connection.execute(
                 query.order_by(log.c.created_at.desc(), self._answered.desc()).limit(2 * limit + 1)
             )
-            lines = [(points.role_of(row.source), row.text or "") for row in rows][::-1]
+            lines = [(chat_memory.role_of(row.source), row.text or "") for row in rows][::-1]
         return [
             (asked[1], answer[1]) for asked, answer in pairwise(lines) if (asked[0], answer[0]) == ("user", "assistant")
         ]

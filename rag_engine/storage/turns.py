@@ -10,8 +10,8 @@ from pydantic import Field
 from rag_engine.policy.conversation import ConversationState
 from rag_engine.policy.decision import Stance
 from rag_engine.policy.schemas import Frozen, JsonObject, Scope
+from rag_engine.storage.chat_memory import NO_USER
 from rag_engine.storage.database import Database
-from rag_engine.storage.points import NO_USER
 from rag_engine.storage.selection import DataSelection, rows_of
 from rag_engine.storage.tables import responses, turns
 

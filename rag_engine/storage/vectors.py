@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from rag_engine.errors import StoreUnavailable
 from rag_engine.policy.schemas import Embedder, JsonObject
 from rag_engine.storage import tables
+from rag_engine.storage.chat_memory import MEMORY, MEMORY_KEYS, as_text
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import Filter, Index, Point, Space, Sparse
-from rag_engine.storage.points import MEMORY, MEMORY_KEYS, as_text
 from rag_engine.storage.words import document_words, query_words
 
 MEMORY_PARTS = "rag_memory_parts"

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from itertools import islice
 
 from rag_engine.errors import RagEngineError
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.corpus import passage_text
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import Point, lacks_words
@@ -53,7 +53,7 @@ class WordUpgrade:
             vectors.add_words(collection)
             waiting = vectors.scroll(collection, lacks_words())
             while not self._closing.is_set() and (batch := list(islice(waiting, BATCH))):
-                if points.MEMORY in vectors.known_as(collection):
+                if chat_memory.MEMORY in vectors.known_as(collection):
                     self._upgrade_memories(batch)
                 else:
                     words = {point.id: words_of(point.payload, passage_text(point.payload)) for point in batch}
@@ -68,9 +68,9 @@ class WordUpgrade:
             self._worker.join()
 
     def _upgrade_memories(self, batch: list[Point]) -> None:
-        with self._db.indexing(points.as_text(point.payload.get("user_id")) for point in batch):
+        with self._db.indexing(chat_memory.as_text(point.payload.get("user_id")) for point in batch):
             # Read again under the lock, so that the words of a text that was just deleted are not put back.
-            if current := self._vectors.get(points.MEMORY, [point.id for point in batch]).values():
+            if current := self._vectors.get(chat_memory.MEMORY, [point.id for point in batch]).values():
                 MemoryParts(self._vectors).put(current)
                 words = {point.id: words_of(point.payload, searchable_text(point.payload)) for point in current}
-                self._vectors.index.set_words(points.MEMORY, words)
+                self._vectors.index.set_words(chat_memory.MEMORY, words)

@@ -8,7 +8,7 @@ import pytest
 
 from rag_engine.policy.schemas import Scope
 from rag_engine.settings import load_settings
-from rag_engine.storage import points, shard
+from rag_engine.storage import chat_memory, shard
 from rag_engine.storage.index import PAGE, Point, Space, is_any, lacks_words
 from rag_engine.storage.index_embedded import EmbeddedIndex, FolderInUse
 from rag_engine.storage.index_server import ServerIndex, connect_server
@@ -33,14 +33,14 @@ def index(request, tmp_path):
 @pytest.fixture
 def name(index):
     made = f"test_{uuid.uuid4().hex}"
-    index.create(made, 2, points.MEMORY_KEYS)
+    index.create(made, 2, chat_memory.MEMORY_KEYS)
     yield made
     index.drop(made)
 
 
 def test_a_collection_is_made_once_and_can_be_dropped(index, name):
     index.upsert(name, [Point(A, {}, EAST)])
-    index.create(name, 2, points.MEMORY_KEYS)
+    index.create(name, 2, chat_memory.MEMORY_KEYS)
     assert name in index.names()
     assert index.spaces(name) == (Space("", 2, "Cosine"),)
     assert len(index.get(name, [A])) == 1
@@ -90,8 +90,8 @@ def test_the_scope_filter_agrees_with_the_rule_for_payloads(index, name):
     ]
     index.upsert(name, [Point(str(n), payload, EAST) for n, payload in enumerate(payloads)])
     for scope, count in ((Scope(user_id="u"), 17), (Scope(user_id="u", persona_id="x"), 8)):
-        found = {int(hit.id) for hit in index.search(name, EAST, 100, points.in_scope(scope))}
-        assert found == {n for n, payload in enumerate(payloads) if points.belongs_to(payload, scope)}
+        found = {int(hit.id) for hit in index.search(name, EAST, 100, chat_memory.in_scope(scope))}
+        assert found == {n for n, payload in enumerate(payloads) if chat_memory.belongs_to(payload, scope)}
         assert len(found) == count
 
 

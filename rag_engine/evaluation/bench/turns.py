@@ -21,7 +21,7 @@ from rag_engine.rag_router import run_turn
 from rag_engine.runtime.engine import Engine
 from rag_engine.runtime.request import TurnRequest
 from rag_engine.settings import Mode, Settings
-from rag_engine.storage import points
+from rag_engine.storage import chat_memory
 from rag_engine.storage.index import Point
 from rag_engine.storage.index_embedded import EmbeddedIndex
 from rag_engine.testing.model import ScriptedModel
@@ -134,12 +134,12 @@ def _remember(engine: Engine, count: int) -> None:
     messages, noise = calm_messages(3), np.random.default_rng(0)
     centres = load_embedder().embed([next(messages) for _ in range(100)])
     index = engine.stores.vectors.index
-    index.create(points.MEMORY, centres.shape[1], points.MEMORY_KEYS)
-    payload = {**points.owner_fields(SCOPE.user_id, SCOPE.persona_id), "source": points.USER_SOURCE}
+    index.create(chat_memory.MEMORY, centres.shape[1], chat_memory.MEMORY_KEYS)
+    payload = {**chat_memory.owner_fields(SCOPE.user_id, SCOPE.persona_id), "source": chat_memory.USER_SOURCE}
     for _ in range(count // len(centres)):
         rows = centres + noise.normal(scale=0.04, size=centres.shape)
         index.upsert(
-            points.MEMORY, [Point(str(uuid4()), {**payload, "text": next(messages)}, r.tolist()) for r in rows]
+            chat_memory.MEMORY, [Point(str(uuid4()), {**payload, "text": next(messages)}, r.tolist()) for r in rows]
         )
     if isinstance(index, EmbeddedIndex):
         index.settle()

@@ -1,14 +1,24 @@
-"""The payloads of `memory_raw`. Older ones may lack any field, or hold the wrong type in it."""
+"""The chat-memory service's formats: the payloads of `memory_raw`, and who owns a row of `chat_log` or `threads`.
 
+What that service wrote may lack any field, or hold the wrong type in it.
+"""
+
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 
+import sqlalchemy as sa
 from pydantic import JsonValue
 
 from rag_engine.policy.schemas import DEFAULT_PERSONA, JsonObject, Scope
 from rag_engine.storage.index import Filter, is_any, is_blank
 
 MEMORY = "memory_raw"
-MEMORY_KEYS = ("user_id", "persona_id", "vantage_id", "source")
+PERSONA_FIELDS = ("persona_id", "vantage_id")
+"""Ours, and then the older service's name for it. The first that is set counts."""
+OLDER_COLUMNS = ("vantage_id", "user_id_alias")
+"""That service's tables may have them. We fill them in, so that it keeps the personas apart after a rollback."""
+MEMORY_KEYS = ("user_id", *PERSONA_FIELDS, "source")
 """The payload fields that filters use."""
 
 NO_USER = ""
@@ -58,8 +68,18 @@ def cards_in(scope: Scope) -> Filter:
     return {"must": [*in_scope(scope)["must"], is_any("source", CARD_SOURCES)]}
 
 
-def persona_of(payload: JsonObject) -> str:
-    return str(payload.get("persona_id") or payload.get("vantage_id") or DEFAULT_PERSONA)
+def persona_of(*records: Mapping[Any, Any]) -> str:
+    """From the first of these payloads or rows that names one."""
+    named = (record.get(name) for record in records for name in PERSONA_FIELDS)
+    return str(next(filter(None, named), DEFAULT_PERSONA))
+
+
+def persona_column(table: sa.TableClause) -> sa.ColumnElement[str]:
+    """The same rule as `persona_of`, for SQL."""
+    if isinstance(own := table.c.get("persona_id"), sa.Column) and not own.nullable:
+        return own
+    named = [sa.func.nullif(table.c[name], "") for name in PERSONA_FIELDS if name in table.c]
+    return sa.func.coalesce(*named, DEFAULT_PERSONA) if named else sa.literal(DEFAULT_PERSONA)
 
 
 def belongs_to(payload: JsonObject, scope: Scope) -> bool:
@@ -78,8 +98,16 @@ def is_personal_record(payload: JsonObject) -> bool:
 
 
 def owner_fields(user_id: str, persona_id: str) -> JsonObject:
-    """With `vantage_id` too, so that the older service keeps the personas apart after a rollback."""
-    return {"user_id": user_id, "persona_id": persona_id, "vantage_id": persona_id}
+    return {"user_id": user_id, **dict.fromkeys(PERSONA_FIELDS, persona_id)}
+
+
+def persona_columns(table: sa.Table, persona_id: str) -> dict[str, str]:
+    return {name: persona_id for name in PERSONA_FIELDS if name in table.c}
+
+
+def owner_columns(table: sa.Table, user_id: str, persona_id: str) -> dict[str, str]:
+    users = {name: user_id for name in ("user_id", "user_id_alias") if name in table.c}
+    return users | persona_columns(table, persona_id)
 
 
 def as_text(value: JsonValue) -> str:
