@@ -12,7 +12,7 @@ def go(page, name):
 
 
 def message_box(page):
-    return page.get_by_role("textbox", name="Message")
+    return page.get_by_role("textbox", name="Message", exact=True)
 
 
 def replies(page):
