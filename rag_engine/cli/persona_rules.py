@@ -1,4 +1,4 @@
-"""`rag-engine persona check` and `persona test`, for a team's CI."""
+"""`rag-engine persona limits`, and `persona check` and `persona test` for a team's CI."""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_engine.cli.persona import ANON, User, app, existing_persona
+from rag_engine.cli.persona import ANON, Persona, User, _call, app, existing_persona
 from rag_engine.cli.printing import deliver, say, table_text
 from rag_engine.errors import BadInput, FileError, ModelError
 
@@ -18,6 +18,25 @@ if TYPE_CHECKING:
     from rag_engine.settings import Settings
 
 __all__ = ["app"]
+
+
+@app.command()
+def limits(
+    persona: Persona,
+    save: Annotated[bool, typer.Option("--save", help="Add them to its rules.")] = False,
+    user: User = ANON,
+) -> None:
+    """Draft a character's limits from its sheet."""
+    definition = existing_persona(user, persona)["definition"]
+    if not definition["role_overlay"]:
+        raise BadInput(f"persona {persona} has no role overlay to draft limits from")
+    drafted = _call("POST", user, persona, "draft-limits", json={}).json()["rules"]
+    if not drafted:
+        return say("No further limit was found.")
+    if save:
+        body = {"rules": definition["rules"] + drafted, "if_match_updated_at": definition["updated_at"]}
+        _call("PUT", user, persona, json=body)
+    return say(table_text(["Rule", "Text"], [[rule["id"], rule["text"]] for rule in drafted]))
 
 
 @app.command()

@@ -7,8 +7,10 @@ import { button, field, hint, iconButton } from "../ui/widgets.js";
 
 const EXAMPLE_SCHEMA = '{"properties": {"percent": {"maximum": 10}}}';
 
-export function rulesField(saved, onChange) {
+/** `draftLimits` resolves to the limits that the character's sheet states and the given rules lack. */
+export function rulesField(saved, onChange, draftLimits) {
   const element = h("div", { class: "stack loose" });
+  const found = h("span", { class: "muted", role: "status" });
   let rules = saved ?? [];
 
   function replace(changed) {
@@ -19,6 +21,12 @@ export function rulesField(saved, onChange) {
   async function remove(index) {
     const { text } = rules[index];
     if (!text || (await confirmDeletion("Delete this rule?", text))) replace(rules.toSpliced(index, 1));
+  }
+
+  async function addDrafts() {
+    const drafted = await draftLimits(rules.filter((rule) => rule.id.trim() && rule.text.trim()));
+    found.textContent = drafted.length ? `Drafted ${drafted.length}. Edit, then save.` : "No further limit was found.";
+    replace([...rules, ...drafted]);
   }
 
   function entry(rule, index) {
@@ -79,7 +87,14 @@ export function rulesField(saved, onChange) {
     refill(
       element,
       rules.length ? rules.map(entry) : hint("No rules yet."),
-      isAdmin() && h("div", {}, button("Add a rule", add, { "data-key": "add-rule" })),
+      isAdmin() &&
+        h(
+          "div",
+          { class: "row" },
+          button("Add a rule", add, { "data-key": "add-rule" }),
+          draftLimits && button("Draft limits from the sheet", addDrafts, { "data-key": "draft-limits" }),
+          found,
+        ),
     );
   }
 
