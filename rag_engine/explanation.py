@@ -39,7 +39,11 @@ _NEUTRAL_CHECKS: dict[str, tuple[Badge, str]] = {
     "unclear": ("unverified", "The check of what the message put forward settled nothing, so the reply stands."),
 }
 """By the `result` that the same plugin notes."""
-_FAULTS = {"scene_locks": "gave away something that is still locked"}
+_FAULTS = {
+    "scene_locks": "gave away something that is still locked",
+    "manner": "was far more servile than the character",
+    "in_voice": "stepped out of the story",
+}
 """What the model's own reply did, by the name of the component with which a plugin objects to it."""
 
 

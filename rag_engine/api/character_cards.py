@@ -4,17 +4,20 @@ from typing import Annotated, Literal
 
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Request, Response
+from pydantic import Field
 
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, resolve_scope
 from rag_engine.api.key_scopes import ADMIN, CHAT
 from rag_engine.api.personas import PersonaScope
 from rag_engine.errors import NotFound
+from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.personas.card_format import read_card
 from rag_engine.personas.card_play import greetings
-from rag_engine.personas.character_cards import to_card, to_persona
+from rag_engine.personas.character_cards import CardEdit, current_card, stated, to_card, to_persona
 from rag_engine.personas.free_ids import add_new, free_id
+from rag_engine.personas.limit_drafts import draft_limits
 from rag_engine.policy.presets import PRESET_IDS
-from rag_engine.policy.schemas import PersonaDefinition
+from rag_engine.policy.schemas import Frozen, PersonaDefinition, Rules
 from rag_engine.runtime.engine import Engine
 from rag_engine.settings import Folded
 
@@ -54,6 +57,24 @@ def export_card(
 def list_greetings(scope: PersonaScope, engine: EngineDep) -> dict[str, list[str]]:
     """What a new thread may open with: a card's `first_mes`, and then its alternate greetings."""
     return {"greetings": greetings(engine.personas.definition(scope))}
+
+
+class UnsavedSheet(Frozen):
+    """What is left out is taken from the stored persona."""
+
+    role_overlay: str | None = Field(default=None, max_length=MAX_MESSAGE_CHARS)
+    card: CardEdit | None = None
+    rules: Rules | None = None
+
+
+@router.post("/personas/{user_id}/{persona_id}/draft-limits", openapi_extra=ADMIN)
+def draft_its_limits(scope: PersonaScope, engine: EngineDep, edits: UnsavedSheet | None = None) -> dict[str, Rules]:
+    """The limits that its sheet states and its rules lack. Nothing is stored."""
+    persona, edits = engine.personas.definition(scope), edits or UnsavedSheet()
+    persona = persona.but(role_overlay=edits.role_overlay or persona.role_overlay)
+    persona = edits.card.applied_to(persona) if edits.card else persona
+    sheet = stated(current_card(persona)) if persona.role_overlay else ""
+    return {"rules": draft_limits(sheet, persona.rules if edits.rules is None else edits.rules)}
 
 
 def _import(engine: Engine, user_id: str, persona_id: str | None, file: bytes) -> PersonaDefinition:

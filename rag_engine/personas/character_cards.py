@@ -10,6 +10,7 @@ from rag_engine.limits import MAX_ID_CHARS, MAX_MESSAGE_CHARS
 from rag_engine.personas.card_format import MAX_CARD_BYTES, CharacterCard, with_fields
 from rag_engine.personas.card_lorebook import Lorebook
 from rag_engine.personas.card_macros import expand, with_names
+from rag_engine.personas.limit_drafts import draft_limits
 from rag_engine.policy.schemas import Frozen, JsonObject, PersonaDefinition, PinnedAnswer, Rules, Scope, Sliders
 
 SECTION = "character_card"
@@ -59,7 +60,7 @@ def to_persona(card: CharacterCard, scope: Scope) -> PersonaDefinition:
         description=_summary(card) if ours.description is None else ours.description,
         sliders=ours.sliders,
         instructions=ours.instructions,
-        rules=ours.rules,
+        rules=ours.rules if "rules" in ours.model_fields_set or not ours.role_play else draft_limits(stated(card)),
         pins=ours.pins,
         role_overlay=overlay if ours.role_play else None,
         collections=ours.collections,
@@ -112,6 +113,12 @@ def passage(card: CharacterCard, field: str) -> str:
     """A field's part of the role overlay."""
     text = with_names(card, card.text(field))
     return text and HEADINGS[field] + text
+
+
+def stated(card: CharacterCard) -> str:
+    """What the card says of its character, without the example dialogue."""
+    fields = (with_names(card, card.text(field)) for field in HEADINGS if field != "mes_example")
+    return expand("\n".join(fields), "")[0]
 
 
 def without(overlay: str, passages: Iterable[str]) -> str:

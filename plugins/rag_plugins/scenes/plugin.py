@@ -84,6 +84,7 @@ class Scenes(Plugin):
             "scene": scene.name,
             "verdict": "halted" if halted else outcome.verdict,
             "reason": halted,
+            "earned": outcome.verdict == "applied",
             "move": move.name if move else None,
             "action": move.action if move else None,
             "handler": move.handler if move else None,

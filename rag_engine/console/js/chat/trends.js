@@ -4,6 +4,7 @@ import { label } from "../ui/format.js";
 import { plot } from "../ui/plot.js";
 import { empty, hint } from "../ui/widgets.js";
 import { SLIDERS } from "../words.js";
+import { mannerPlots } from "./manner.js";
 
 export function trends(turns) {
   const records = turns.map((turn) => turn.policy_debug ?? {});
@@ -16,6 +17,7 @@ export function trends(turns) {
     line(name, (record) => record.offsets?.[`delta_${key}`]),
   );
   return [
+    mannerPlots(records),
     plot({ title: "MO by turn", min: -1, max: 1, series: mo }),
     hint("What this conversation has built up. It stays between −1 and 1, and relaxes with time."),
     bound > 0 && [

@@ -1,9 +1,10 @@
 // One persona: its definition as a form, and below it what it has learned.
 
+import { api } from "../api.js";
 import { avatar } from "../badges.js";
 import { preferPersona } from "../chat/conversation.js";
 import { go, link } from "../router.js";
-import { findPersona, isAdmin, nameOf } from "../session.js";
+import { findPersona, isAdmin, nameOf, personaPath } from "../session.js";
 import { fill, h, refill } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { button, card, field, form, textInput } from "../ui/widgets.js";
@@ -50,6 +51,11 @@ export function editor(id, reload, signal) {
   async function refresh() {
     await reload();
     draw();
+  }
+
+  async function draftLimits(rules) {
+    const body = { role_overlay: draft.values.role_overlay, card: draft.changes.card, rules };
+    return (await api(`${personaPath(id)}/draft-limits`, { method: "POST", body })).rules;
   }
 
   function chat() {
@@ -121,8 +127,8 @@ export function editor(id, reload, signal) {
       sheet?.element,
       card(
         "Rules",
-        "No conversation changes them.",
-        rulesField(draft.values.rules, (rules) => edit({ rules })),
+        "No pressure changes them. For a character they are its limits, which a story can earn its way past.",
+        rulesField(draft.values.rules, (rules) => edit({ rules }), draftLimits),
       ),
       card(
         "Documents",
