@@ -3,10 +3,13 @@
 What counts is the backlog: the turns that are waiting for us. One that waits for a model server costs next to nothing.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from time import monotonic, process_time
+from typing import NamedTuple
 
 from starlette.types import Scope
 
@@ -18,6 +21,9 @@ TURN_PATHS = ("/rag/query", "/compare", "/v1/chat/completions", "/v1/messages", 
 BURST_SECONDS = 1.0
 BURST_BACKLOGS = 4
 """For that long, so many times the limit is taken for a burst, and admitted."""
+STEP_SECONDS = 0.2
+CLIMB_SHARES = (1 / 16, 1 / 2)
+"""A backlog that grows by so much of the limit, step after step, is an overload. A burst comes faster."""
 BACKLOG_WHILE_SHEDDING = 2
 """Enough to keep the process busy. Under a lasting overload, more would only make every turn wait."""
 LOCAL_MODEL_BACKLOG = 4
@@ -40,6 +46,12 @@ class Ticket:
     stopwatch: Stopwatch | None = None
     awaits_client: bool = False
     """Its body is being read, or its reply sent."""
+
+
+class _Step(NamedTuple):
+    at: float
+    backlog: int
+    open: int
 
 
 @dataclass
@@ -67,6 +79,7 @@ class Admission:
         self._cpu_clock = cpu_clock
         self._open: set[Ticket] = set()
         self._full_since: float | None = None
+        self._steps: deque[_Step] = deque(maxlen=3)
         self._shedding: _Shedding | None = None
 
     @contextmanager
@@ -81,15 +94,11 @@ class Admission:
 
     def _is_saturated(self) -> bool:
         now, backlog = self._clock(), sum(map(self._awaits_us, self._open))
-        if backlog < self._limit:
-            self._full_since = None
-        elif self._full_since is None:
-            self._full_since = now
+        self._note(now, backlog)
         if self._shedding and now - self._shedding.began >= REVIEW_SECONDS:
             self._shedding = self._reviewed(self._shedding, now)
         if self._shedding is None:
-            lasting = self._full_since is not None and now - self._full_since >= BURST_SECONDS
-            if not lasting and backlog < BURST_BACKLOGS * self._limit:
+            if not self._is_overload(now, backlog):
                 return False
             self._shedding = _Shedding(self._shortest, now, self._cpu_clock(), refused_at=now)
         self._shedding.asked += 1
@@ -97,6 +106,21 @@ class Admission:
             self._shedding.refused += 1
             self._shedding.refused_at = now
         return saturated
+
+    def _note(self, now: float, backlog: int) -> None:
+        if backlog < self._limit:
+            self._full_since = None
+        elif self._full_since is None:
+            self._full_since = now
+        if not self._steps or now - self._steps[-1].at >= STEP_SECONDS:
+            self._steps.append(_Step(now, backlog, len(self._open)))
+
+    def _is_overload(self, now: float, backlog: int) -> bool:
+        # A fixed number of clients can make the backlog grow, but not the number of open turns.
+        rises = [min(b.backlog - a.backlog, b.open - a.open) / self._limit for a, b in pairwise(self._steps)]
+        climbing = len(rises) > 1 and all(CLIMB_SHARES[0] <= rise < CLIMB_SHARES[1] for rise in rises)
+        lasting = self._full_since is not None and now - self._full_since >= BURST_SECONDS
+        return lasting or backlog >= self._limit * (1 / 2 if climbing else BURST_BACKLOGS)
 
     def _reviewed(self, last: _Shedding, now: float) -> _Shedding | None:
         if last.refused < OVERLOADED_SHARE * last.asked or now - last.refused_at >= REVIEW_SECONDS:

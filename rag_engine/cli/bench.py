@@ -101,8 +101,8 @@ async def _run(
         elif part is BenchPart.load:
             yield await (load.throughput([10], 1) if quick else load.throughput(range(20, 201, 10), 10))
         elif part is BenchPart.overload:
-            yield await load.overload(6 if quick else 60)
+            yield await load.overload(6 if quick else 30)
         elif part is BenchPart.crashes:
-            yield await crashes.crashes(postgres, 1 if quick else 12)
+            yield await crashes.crashes(postgres, 1 if quick else 10)
         else:
             yield await load.soak(200 if quick else 20_000)

@@ -69,6 +69,21 @@ def test_a_burst_is_admitted_and_a_lasting_overload_gets_a_short_queue_until_it_
         assert admit(gate, turns, 100) == 40
 
 
+@pytest.mark.parametrize(
+    ("steps", "admitted"),
+    [([12] * 8, 32), ([50] * 4, 200), ([40, 0, 0, 0, 20], 60), ([3] * 20, 60)],
+    ids=["overload", "burst", "more clients", "slow growth"],
+)
+def test_a_backlog_that_climbs_steadily_is_refused_before_it_is_full(steps, admitted):
+    clock, total = Clock(), 0
+    gate = Admission(load_settings(openai_base_url=SERVER), clock, clock)
+    with ExitStack() as turns:
+        for arriving in steps:
+            total += admit(gate, turns, arriving)
+            clock.now += 1.01 * admission.STEP_SECONDS
+    assert total == admitted
+
+
 def overloaded(cores):
     """A gate that has begun to shed, and a function that offers it a second of batches of turns."""
     clock = Clock()
