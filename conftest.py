@@ -1,5 +1,6 @@
 """Fixtures for every test: real stores in a temporary folder, a real server, and a scripted model."""
 
+import asyncio
 import gc
 import os
 import shutil
@@ -7,6 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from functools import cache
 from itertools import count
+from types import SimpleNamespace
 
 import httpcore2
 import pytest
@@ -74,9 +76,11 @@ def clean_environment(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def certificates_loaded_once():
-    """Every SDK client would load them again, to talk plain HTTP to a stand-in."""
+def quick_libraries():
+    """Every SDK client would load the certificates again, and every server would sleep twice for 0.1 s to stop."""
+    hasty = SimpleNamespace(**{**vars(asyncio), "sleep": lambda seconds: asyncio.sleep(seconds / 10)})
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uvicorn.server.asyncio", hasty)
         patch.setattr(httpcore2, "default_ssl_context", cache(httpcore2.default_ssl_context))
         yield
 
