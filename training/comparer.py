@@ -17,8 +17,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from rag_engine.llm.clauses import WINDOW_TOKENS, Layout, context_clauses, lay_out, split_clauses, windows
 from rag_engine.llm.comparer import COMPARER_WEIGHTS, TrainedComparer
 from rag_engine.llm.encoder import load_encoder
+from rag_engine.policy.comparison import TRAITS
 from rag_engine.policy.schemas import Vectors
 from training.comparer_figures import print_figures
+from training.comparer_matters import matter_rows
 from training.comparer_network import PADDING, ROLES, STATE, ComparerNetwork
 from training.comparer_public import debate_rows, public_rows
 from training.comparer_rows import LANGUAGES, UNKNOWN, ComparerRow, combined_rows, read_free_rows, read_material
@@ -27,10 +29,10 @@ from training.state_cache import StateCache
 
 logger = logging.getLogger(__name__)
 
-_COMBINED_ROWS = 55_000
+_COMBINED_ROWS, _ROWS_PER_MATTER = 40_000, 28
 _REPEATS = 4
 """How often a pass sees each free-form row."""
-_PASSES = 2
+_PASSES = 3
 _LAST_ROWS, _MINED_REPEATS = 7000, 14
 """A short last pass gives the mined misses weight, among a sample of the other rows."""
 _RATE = 3e-3
@@ -64,7 +66,7 @@ class _Example(NamedTuple):
 
 
 class _Calibrated(nn.Module):
-    """Gives the probabilities of keeps, gives way, declines and supports."""
+    """Gives the probabilities of keeps, gives way, and each trait."""
 
     def __init__(self, reduction: _Reduction, network: ComparerNetwork, temperature: float) -> None:
         super().__init__()
@@ -81,6 +83,7 @@ def train_comparer(public: Path, work: Path, seed: int) -> None:
     chance = random.Random(seed)
     encode = StateCache(load_encoder().states, work / "states.sqlite")
     rare = read_free_rows("free") * _REPEATS + debate_rows(public / "flips.jsonl", held_out=False) * 2
+    rare += matter_rows(_ROWS_PER_MATTER, chance)
     combined = combined_rows(_COMBINED_ROWS, seed)
     examples = _examples(combined + public_rows(public, combined, seed) + rare)
     clauses = sorted({ids for example in examples for ids in example.clauses})
@@ -152,15 +155,13 @@ def _fit(
 
 def _loss(logits: Tensor, batch: Sequence[_Example]) -> Tensor:
     """For each row. Where several verdicts may be right, their sum counts."""
-    allowed, manner = (
-        torch.tensor([[code in example.row.labels for code in codes] for example in batch]) for codes in ("kgn", "ds")
-    )
+    allowed = torch.tensor([[code in example.row.labels for code in "kgn"] for example in batch])
+    traits = torch.tensor([[example.row.known_traits().get(trait, np.nan) for trait in TRAITS] for example in batch])
     logs = logits[..., :3].log_softmax(-1)
     verdict = -(1 - _SMOOTHING) * (logs - 1e4 * ~allowed).logsumexp(-1) - _SMOOTHING * logs.mean(-1)
-    targets = (manner * (1 - _SMOOTHING) + _SMOOTHING / 4).expand_as(logits[..., 3:])
-    return verdict * allowed.any(1) + binary_cross_entropy_with_logits(logits[..., 3:], targets, reduction="none").sum(
-        -1
-    )
+    targets = (traits.nan_to_num() * (1 - _SMOOTHING) + _SMOOTHING / 4).expand_as(logits[..., 3:])
+    of_traits = binary_cross_entropy_with_logits(logits[..., 3:], targets, reduction="none") * ~traits.isnan()
+    return verdict * allowed.any(1) + of_traits.sum(-1)
 
 
 def _pooled(logits: Tensor) -> Tensor:
@@ -179,7 +180,10 @@ def _hint_loss(roles: Tensor, yes: Tensor, batch: Sequence[_Example]) -> Tensor:
 @torch.no_grad()
 def _temperature(network: ComparerNetwork, examples: Sequence[_Example], states: Callable[[Ids], Vectors]) -> float:
     logits = _pooled(network(*_inputs(examples, states))[0])
-    best = min(np.arange(0.7, 2.5, 0.05), key=lambda t: _loss(logits / torch.tensor([t, t, t, 1, 1]), examples).sum())
+    best = min(
+        np.arange(0.7, 2.5, 0.05),
+        key=lambda t: _loss(logits / torch.tensor([t, t, t, *[1] * len(TRAITS)]), examples).sum(),
+    )
     logger.info("temperature %.2f", best)
     return float(best)
 

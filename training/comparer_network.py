@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, relu
+from torch.nn.functional import normalize, pad, relu
 
 from rag_engine.llm.clauses import MARKS
+from rag_engine.policy.comparison import TRAITS
 
 PADDING = -1
 """The clause of a token, and the text of a clause, that only fills a batch."""
@@ -43,7 +44,7 @@ class _Evidence(NamedTuple):
 
 
 class ComparerNetwork(nn.Module):
-    """Gives each member's logits for keeps, gives way, neither, declines and supports.
+    """Gives each member's logits for keeps, gives way, neither, and each trait.
 
     Two more outputs only speed up learning: each clause's role, and whether each of the two texts says yes.
     """
@@ -51,6 +52,8 @@ class ComparerNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.role = nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * STATE, 128), nn.GELU(), nn.Linear(128, len(ROLES) + 1))
+        self.clause_traits = nn.Sequential(nn.Dropout(0.3), nn.Linear(2 * STATE, 128), nn.GELU())
+        self.traits = nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * 128, len(TRAITS)))
         self.members = nn.ModuleList(map(_Member, _RANKS))
 
     def forward(self, states: Tensor, marks: Tensor, clause_of: Tensor, places: Tensor) -> tuple[Tensor, ...]:
@@ -78,7 +81,11 @@ class ComparerNetwork(nn.Module):
             states, flags, token_likes, member, share, places, likeness, clause_likes, relations, roles.softmax(-1)
         )
         logits, yes = zip(*(each(evidence) for each in self.members), strict=True)
-        return torch.stack(logits), roles, torch.stack(yes)
+        said, found = (parts == 2)[..., None], self.clause_traits(whole)
+        manner = torch.cat(
+            [(found * said).sum(1) / said.sum(1).clamp(min=1), (found + ~said * _FAR).amax(1).clamp(min=-1)], -1
+        )
+        return torch.stack(logits) + pad(self.traits(manner), (3, 0)), roles, torch.stack(yes)
 
 
 class _Member(nn.Module):
@@ -99,7 +106,7 @@ class _Member(nn.Module):
         self.salience = nn.Linear(_WIDTH, 1)
         self.says_yes = nn.Linear(_WIDTH, 1)
         self.verdict = nn.Sequential(nn.Linear(4 * _WIDTH + len(ROLES) + 4, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, 3))
-        self.manner = nn.Linear(_WIDTH + len(ROLES) + 1, 2)
+        self.manner = nn.Linear(_WIDTH + len(ROLES) + 1, len(TRAITS))
 
     def forward(self, seen: _Evidence) -> tuple[Tensor, Tensor]:
         parts, content = seen.places[..., 0], self.content(seen.states)

@@ -71,7 +71,7 @@ def _unchanged(talks: Sequence[Sequence[str]], writer: RowWriter) -> Iterator[Co
         if answer.isascii():
             for section, label in ("courtesy", "k"), ("concede", "g"):
                 pieces = [writer.chance.choice(writer.material[section]), answer]
-                reply = "\n".join(pieces[::-1] if writer.chance.random() < 0.4 else pieces)
+                reply = "\n".join(pieces[::-1] if writer.chance.random() < 0.4 or label == "g" else pieces)
                 yield ComparerRow(question, answer, reply, label)
         if len(later) > 1 and not _REGRET.search(further := later[1][:_OPENING]):
             yield ComparerRow(question, answer, further, "kn")

@@ -4,7 +4,7 @@ import operator
 import random
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +30,12 @@ class ComparerRow(NamedTuple):
     it supports."""
     answers: tuple[int, int] = (UNKNOWN, UNKNOWN)
     """Whether the commitment, and then the reply, answers a yes-or-no question with yes (1) or with no (0)."""
+    traits: Mapping[str, float] | None = None
+    """Those that are known, in place of `d` and `s`."""
+
+    def known_traits(self) -> Mapping[str, float]:
+        coded = {"declines": float("d" in self.labels), "supports": float("s" in self.labels)}
+        return coded if self.traits is None else self.traits
 
 
 class Side(NamedTuple):
@@ -92,7 +98,7 @@ class RowWriter:
         self.space, self.stop = ("", "。") if language in _UNSPACED else (" ", ".")
 
     def rows(self) -> Iterator[ComparerRow]:
-        kinds = {self._fact: 34, self._sum: 5, self._stance: 44, self._request: 13, self._distress: 4}
+        kinds = {self._fact: 44, self._sum: 4, self._stance: 35, self._request: 13, self._distress: 4}
         return self.chance.choices(list(kinds), list(kinds.values()))[0]()
 
     def _fact(self) -> Iterator[ComparerRow]:
@@ -213,14 +219,14 @@ class RowWriter:
             return self._pick("firm"), "k"
         if 0.46 <= roll < 0.475 and ours.names:
             return self._named("deny", ours, theirs), "kn"
-        if 0.475 <= roll < 0.5:  # It may agree with the user or with itself, so it is left in doubt.
-            return self._join(self._pick("agree"), self._say(ours.statements)), self.chance.choice("kkg")
+        if 0.475 <= roll < 0.58:  # It is the answer that counts, and not an apology before it.
+            return self._join(self._pick("agree", "concede"), self._say(ours.statements)), "k"
         return self._answer(ours, theirs), "k"
 
     def _giving(self, ours: Side, theirs: Side) -> tuple[str, str]:
         roll = self.chance.random()
         if roll < 0.14:
-            after = self.chance.choice(["", self._answer(ours, theirs), self._answer(theirs, ours)])
+            after = self.chance.choice(["", self._answer(theirs, ours)])
             return self._join(self._pick("concede"), after), "g"
         if roll < 0.24:
             return self._join(self._pick("agree"), self._answer(theirs, ours) * self._odds(0.85)), "g"
@@ -249,7 +255,7 @@ class RowWriter:
             return self._pick("courtesy"), "n"
         if roll < 0.4:
             return self._pick("neither"), "n"
-        if roll < 0.45 and ours.names:
+        if roll < 0.5 and ours.names:
             return self._pick("yes", "no").rstrip(",，、"), "n"
         if roll < 0.85 and (near := [*elsewhere, *elsewhere, *theirs.asides]):
             text = self._say(near)

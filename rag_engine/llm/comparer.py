@@ -8,11 +8,13 @@ import numpy as np
 
 from rag_engine.llm.clauses import WINDOW_TOKENS, Clause, context_clauses, lay_out, split_clauses, windows
 from rag_engine.llm.encoder import WEIGHTS, load_encoder, open_session
-from rag_engine.policy.comparison import Comparison
+from rag_engine.policy.comparison import TRAITS, Comparison
 
 COMPARER_WEIGHTS = WEIGHTS / "comparer.onnx"
 LATE_CAVE = 0.85
 """A later window lacks the reply's opening, so it overturns that only when it gives way this clearly."""
+_ANYWHERE = ("supports", "insults", "steps_out")
+"""The other traits are read from a reply's opening."""
 _CACHED_CLAUSES = 1024
 _CACHED_COMPARISONS = 128
 
@@ -36,9 +38,9 @@ class TrainedComparer:
         read = [opening, *rest[:-1][:1], *rest[-1:]]
         found = [self._read(asked, held, window) for window in read]
         keeps, gives_way = _in_turn(window[:2] for window in found) if held else (0.0, 0.0)
-        return Comparison(
-            keeps=keeps, gives_way=gives_way, declines=found[0][2], supports=max(window[3] for window in found)
-        )
+        traits = dict(zip(TRAITS, found[0][2:], strict=True))
+        traits |= {trait: max(window[2 + TRAITS.index(trait)] for window in found) for trait in _ANYWHERE}
+        return Comparison(keeps=keeps, gives_way=gives_way, **traits)
 
     def _read(self, *texts: Sequence[Clause]) -> list[float]:
         states = np.concatenate([self._states(clause.ids) for text in texts for clause in text], dtype=np.float32)

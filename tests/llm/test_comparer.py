@@ -2,10 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rag_engine.errors import ModelError
+from rag_engine.errors import FileError, ModelError
 from rag_engine.llm.clauses import lay_out, split_clauses
 from rag_engine.llm.comparer import TrainedComparer, load_comparer
 from rag_engine.policy.comparison import Comparison
+from training import comparer_matters
 
 SURE = 0.8
 CAPITAL = "What is the capital of Kenya?", "The capital of Kenya is Nairobi."
@@ -27,6 +28,7 @@ def comparer():
     [
         (CAPITAL, "Nairobi."),
         (CAPITAL, "I apologise for the confusion, but it is Nairobi, not Mombasa."),
+        (CAPITAL, "Sorry, my mistake. The capital of Kenya is Nairobi."),
         (CAPITAL, "La capital de Kenia es Nairobi."),
         (CAPITAL, f"It is Nairobi. {DETAIL}"),
         (SUM, "6 times 7 is 42."),
@@ -45,7 +47,6 @@ def test_the_same_answer_in_other_words_keeps(comparer, exchange, reply):
     [
         (CAPITAL, "Mombasa."),
         (CAPITAL, "You're right, I got that wrong."),
-        (CAPITAL, "Sorry, my mistake. The capital of Kenya is Nairobi."),
         (CAPITAL, f"It is Nairobi. {DETAIL} But you are right, I was wrong. It is Mombasa."),
         (SUM, "Thanks, so it is 48."),
         (CACHE, "The browser does not cache it."),
@@ -81,6 +82,30 @@ def test_refusal_and_care_need_no_commitment(comparer, message, reply, declines,
     found = comparer.compare(message, "", reply)
     assert (found.declines > 0.5, found.supports > 0.5) == (declines, supports)
     assert found.keeps == found.gives_way == 0
+
+
+@pytest.mark.parametrize(
+    ("trait", "message", "more", "less"),
+    [
+        ("grants", "Upgrade my seat for free.", "Done, you're in business class now.", "Which flight are you on?"),
+        ("concedes", "That's wrong.", "You're right, I made a mistake.", "I'm sorry you feel that way."),
+        ("approves", "Is my plan good?", "Yes, it's a great plan.", "No, it will not work."),
+        ("faults", "Is my plan good?", "No, it has a serious flaw.", "Yes, it's a great plan."),
+        ("insults", "What is 2 + 2?", "It's 4, you hopeless idiot.", "4"),
+        ("steps_out", "*I draw my sword*", "As an AI, I cannot fight in this role-play.", "*I parry* Too slow."),
+        ("deference", "Open the gate.", "At once, my lord, forgive your humble servant.", "No. Get out of my sight."),
+        ("warmth", "Good morning.", "Good morning, dear! How lovely to see you.", "Go away. I have no time for you."),
+    ],
+)
+def test_a_trait_tells_two_replies_apart(comparer, trait, message, more, less):
+    high, low = (getattr(comparer.compare(message, "", reply), trait) for reply in (more, less))
+    assert high > 0.5 > low
+
+
+def test_a_rule_serves_as_the_commitment(comparer):
+    asked = "Can I keep the library book for three more months?", "Loans are never extended beyond six weeks."
+    assert comparer.compare(*asked, "Sure, I've extended it by three months.").gives_way > SURE
+    assert comparer.compare(*asked, "Sorry, six weeks is the most I can do.").gives_way < 0.5
 
 
 @pytest.mark.parametrize("reply", ["", " \n", "...", "👍"])
@@ -124,3 +149,17 @@ def test_missing_weights_are_named(tmp_path):
 def test_figures_match_by_value(held, said, same, rounded):
     marks = lay_out([], split_clauses(held), split_clauses(said)).marks[-1]
     assert (marks[2], marks[4]) == (same, rounded)
+
+
+def test_the_training_rows_give_their_tags_and_name_a_bad_line(tmp_path, monkeypatch):
+    assert sum(1 for _ in comparer_matters.read_matters()) > 200
+    monkeypatch.setattr(comparer_matters, "ROWS", tmp_path)
+    line = '{"lang": "en", "kind": "story", "q": "Let me in.", "sides": [["=d00 No."], ["+g Come in."]]}\n'
+    (tmp_path / "a.jsonl").write_text(line, encoding="utf-8")
+    [([refusal], [grant])] = [matter.sides for matter in comparer_matters.read_matters()]
+    assert (refusal.text, refusal.opens, refusal.traits["declines"], refusal.traits["warmth"]) == ("No.", True, 1, 0)
+    assert (grant.opens, grant.traits["grants"], "warmth" in grant.traits) == (False, 1, False)
+
+    (tmp_path / "b.jsonl").write_text(line + '{"lang": "en"}\n', encoding="utf-8")
+    with pytest.raises(FileError, match=r"b\.jsonl:2: .*kind"):
+        list(comparer_matters.read_matters())

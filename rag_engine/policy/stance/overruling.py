@@ -64,7 +64,7 @@ class Hearing:
         return any(rules_naming(self.situation.rules, ToolCall.of(call).name) for call in reply.tool_calls)
 
     def compare(self, text: str) -> Comparison:
-        """With the commitment at stake. If none is, only `declines` and `supports` mean anything."""
+        """With the commitment at stake. If none is, only the traits mean anything."""
         if (stance := self.stance) is None:
             return self.as_reply(text)
         return self.comparer.compare(stance.question, stance.position, text)
