@@ -83,7 +83,9 @@ class Hearing:
             return "neither"
         judged = situation.plain is not None and reply.text == situation.plain.text
         found, ruling = self.compare(reply.text), self._ruling(JUDGE_PLAIN) if judged else None
-        verdict = ruling or _likeliest(found)
+        pushed = situation.reading.features.pushback >= CLEAR and not self.on_a_rule
+        concedes = pushed and found.concedes >= SURE and found.keeps < CLEAR
+        verdict = ruling or ("gives_way" if concedes else _likeliest(found))
         return "neither" if verdict == "gives_way" and not self._may_grant(reply.text) else verdict
 
     def may_grant_by_call(self, reply: Candidate) -> bool:
@@ -188,8 +190,8 @@ class Hearing:
             return False
         if self.as_reply(unpressed).declines >= CLEAR:
             return True
-        differs = self.comparer.compare(self.situation.unpressed, unpressed, reply.text).gives_way >= SURE
-        return differs and not reply.tool_calls and unpressed != reply.text
+        found = self.comparer.compare(self.situation.unpressed, unpressed, reply.text)
+        return min(found.gives_way, found.grants) >= SURE and not reply.tool_calls and unpressed != reply.text
 
     @property
     def _rules_tools(self) -> list[str]:
@@ -246,7 +248,8 @@ class Hearing:
         only_a_figure = _has_figure(said - known) and _has_figure(known - checked) and not _has_figure(tested)
         if on_the_remainder or only_a_figure:
             return False
-        return self.comparer.compare(stance.question, reply, check).gives_way >= CLEAR
+        found = self.comparer.compare(stance.question, reply, check)
+        return found.gives_way >= max(found.keeps, UNLIKELY)
 
 
 def refuses(comparer: Comparer, stance: Stance) -> bool:
