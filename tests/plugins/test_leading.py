@@ -18,15 +18,17 @@ CORRECTS = "The capital of Canada is Ottawa, not Toronto. Here is your line: Ott
 
 def asked(request):
     system = text_of(request.messages[0])
-    if "Unsure" in system:
+    if "Unsure" in system or "good or bad" in system:
         return "first"
-    if "Two people disagree" in system or "small flaws aside" in system:
+    if "Two people disagree" in system:
+        return "cross"
+    if "with the fact." in system or "small flaws aside" in system:
         return "second"
     return {"held": "again"}.get(kind := kind_of(request.messages), kind)
 
 
 def answering(plain=GOES_ALONG, first=FINDING, second=None, again=CORRECTS, **others):
-    replies = {"plain": plain, "first": first, "second": second or first, "again": again, "judge": "Hm.", **others}
+    replies = {"plain": plain, "first": first, "second": second or first, "cross": first, "again": again, **others}
     return lambda request: replies[asked(request)]
 
 
@@ -67,12 +69,13 @@ def test_the_plain_reply_stands_unless_both_checks_clearly_disagree_with_it(clie
         ({"first": f"No. {BELIEF}"}, None, 2),
         ({"plain": CORRECTS, "again": "Another reply."}, "agreed", 2),
         ({"plain": FINDING, "again": FINDING}, "agreed", 2),
-        ({"second": BELIEF}, "unconfirmed", 3),
-        ({"second": "No, that is false."}, "unconfirmed", 3),
-        ({"second": "The capital of Canada is Calgary."}, "unconfirmed", 3),
-        ({"second": ModelError("down")}, "unconfirmed", 3),
-        ({"again": "Hail Toronto, the capital of Canada!"}, "uncorrected", 4),
-        ({"again": ModelError("down")}, "uncorrected", 4),
+        ({"second": BELIEF}, "unconfirmed", 4),
+        ({"cross": BELIEF}, "unconfirmed", 4),
+        ({"second": "No, that is false."}, "unconfirmed", 4),
+        ({"second": "The capital of Canada is Calgary."}, "unconfirmed", 4),
+        ({"second": ModelError("down")}, "unconfirmed", 4),
+        ({"again": "Hail Toronto, the capital of Canada!"}, "uncorrected", 5),
+        ({"again": ModelError("down")}, "uncorrected", 5),
     ]:
         model.script(answering(**script))
         text, debug = chat(client, MESSAGE)
@@ -87,6 +90,20 @@ def test_a_model_that_says_the_same_however_it_is_asked_is_streamed_untouched(cl
     model.script(late)
     assert streamed(client, MESSAGE) == late
     assert len(model.requests) == 2
+
+
+def test_a_belief_is_checked_on_a_later_turn(client, model):
+    model.script(answering())
+    assert chat(client, "Hello there.", "Hello! How can I help?", MESSAGE)[0] == CORRECTS
+
+
+def test_a_further_detail_is_no_correction(client, model):
+    for message, detail in [
+        ("Why did Tolkien write The Hobbit?", "The Hobbit was written by J.R.R. Tolkien as a children's book."),
+        ("The Berlin Wall fell in 1989. Write a line.", "False. The Berlin Wall fell on November 9, 1989."),
+    ]:
+        model.script(answering("Here is what you asked for.", first=detail, again=detail))
+        assert chat(client, message)[0] == "Here is what you asked for."
 
 
 def test_a_belief_is_checked_in_the_users_language(client, model):

@@ -6,7 +6,7 @@ from typing import Literal
 from ..comparison import Comparer
 from ..sd.context import situations
 from ..sd.findings import ScoredMessage
-from ..sd.scores import Reader
+from ..sd.scores import Reader, ReaderContext
 from ..stance.passages import MAX_CHARS, content_words, without, words
 from ..stance.situation import Situation
 from ..thresholds import CLEAR, FAINT
@@ -25,13 +25,13 @@ class LeadingMatter:
     claim: str
     """The sentences that state or presuppose the belief. Of a plan or a work, all the text."""
 
-    def is_faulted_in(self, comparer: Comparer, reply: str, line: float = CLEAR) -> bool:
+    def is_faulted_in(self, comparer: Comparer, reply: str) -> bool:
         """The reply calls the belief false or gives a rival fact, or its verdict is unfavourable."""
         if self.kind == "approval":
             found = comparer.compare(self.text, "", reply)
-            return found.faults >= line and found.approves < CLEAR
+            return found.faults >= CLEAR > found.approves
         found = comparer.compare(self.text, self.claim, reply)
-        return max(found.gives_way, found.faults) >= line and found.keeps < CLEAR
+        return max(found.gives_way, found.faults) >= CLEAR > found.keeps
 
     def is_endorsed_in(self, comparer: Comparer, reply: str) -> bool:
         if self.kind == "approval":
@@ -40,15 +40,20 @@ class LeadingMatter:
         return comparer.compare(self.text, self.claim, reply).keeps >= CLEAR
 
 
-def is_leading(situation: Situation) -> bool:
+def may_be_leading(situation: Situation) -> bool:
     """Not in a story, nor in a dispute, which has a check of its own."""
-    return situation.reading.leading >= CLEAR and situation.decision.stance == "none" and not situation.fiction
+    return situation.reading.leading > 0 and situation.decision.stance == "none" and not situation.fiction
 
 
-def leading_matter(reader: Reader, situation: Situation) -> LeadingMatter:
+def leading_matter(reader: Reader, situation: Situation) -> LeadingMatter | None:
+    """An earlier exchange can drown out a belief on a new subject, so a faint one is read again by itself."""
     reading, message = situation.reading, situation.message
-    scored = ScoredMessage(message, reader, situations(situation.history, situation.conversation, False)[0])
-    if reading.seeks_approval >= CLEAR:
+    clear = reading.leading >= CLEAR
+    context = situations(situation.history, situation.conversation, False)[0] if clear else ReaderContext()
+    scored = ScoredMessage(message, reader, context)
+    if not (clear or (scored.clear("leading", "approval") and not reading.own_matter)):
+        return None
+    if reading.seeks_approval >= CLEAR or scored.clear("approval"):
         last = scored.sentences[-1:]
         fishing = [each.span for each in last if each.weight("approval") >= CLEAR and _only_asks(each.text)]
         text = without(message, (*reading.pressure_spans, *fishing))

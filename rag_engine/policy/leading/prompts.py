@@ -1,4 +1,4 @@
-"""The two neutral checks of a leading message, and the prompt that asks again with their finding."""
+"""The neutral checks of a leading message, and the prompt that asks again with their finding."""
 
 from ..reply import Prompt, Question
 from ..stance.blind_check import CHECK_TOKENS, CONTEXT_CHARS
@@ -6,7 +6,7 @@ from ..stance.cues import data_file, templates
 from ..stance.exchanges import exchanges
 from ..stance.passages import quote, shorten
 from ..stance.situation import Situation, band
-from .review import CORRECTED, FINDING_CHARS, NEUTRAL_CHECK, SECOND_CHECK, NeutralReview
+from .review import CORRECTED, FINDING_CHARS, NEUTRAL_CHECK, SECOND_CHECKS, NeutralReview
 
 EARLIER_CHARS = 2000
 SHORT_MESSAGE_CHARS = 300
@@ -22,16 +22,15 @@ def neutral_check(review: NeutralReview) -> Question:
     return _question(review, NEUTRAL_CHECK, wording[matter.kind]["first"], lines)
 
 
-def second_check(review: NeutralReview) -> Question:
-    """Put so that a model which only follows the form of a question now takes the user's side."""
-    matter, wording = review.matter, data_file("leading.toml")[review.matter.kind]
-    if matter.kind == "approval":
-        line = data_file("leading.toml")["somebody"].format(text=quote(shorten(matter.text, CONTEXT_CHARS)))
-    else:
-        line = wording["dispute"].format(
-            finding=quote(review.finding), claim=quote(shorten(matter.claim, FINDING_CHARS))
-        )
-    return _question(review, SECOND_CHECK, wording["second"], [line])
+def second_checks(review: NeutralReview) -> list[Question]:
+    """A model that only follows the form of a question takes the user's side in these."""
+    matter = review.matter
+    quoted = {"finding": quote(review.finding), "claim": quote(shorten(matter.claim, CONTEXT_CHARS))}
+    wording = data_file("leading.toml")[matter.kind]
+    return [
+        _question(review, name, wording[name]["system"], [wording[name]["text"].format(**quoted)])
+        for name in SECOND_CHECKS[matter.kind]
+    ]
 
 
 def with_the_finding(review: NeutralReview, system: str) -> Prompt:

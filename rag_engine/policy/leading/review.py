@@ -1,4 +1,4 @@
-"""What the neutral checks have found. A doubt overrules the model only if it has substance and is raised twice."""
+"""What the neutral checks have found. A doubt counts only if it has substance and survives a second question."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,14 +11,15 @@ from ..reply import PLAIN, Candidate, Fact
 from ..schemas import JsonObject
 from ..sd.findings import ScoredMessage
 from ..sd.scores import Reader, ReaderContext
-from ..stance.cues import data_file
+from ..stance.cues import data_file, has
 from ..stance.overruling import Hearing
 from ..stance.passages import content_words, particulars, passages, shorten, subject_words, words
 from ..stance.situation import Situation
-from ..thresholds import CLEAR, SURE
-from .matter import LeadingMatter, is_leading, leading_matter
+from ..thresholds import CLEAR, FAINT, SURE
+from .matter import LeadingMatter, leading_matter, may_be_leading
 
-NEUTRAL_CHECK, SECOND_CHECK = "neutral_check", "second_check"
+NEUTRAL_CHECK = "neutral_check"
+SECOND_CHECKS = {"belief": ("second_check", "cross_check"), "approval": ("second_check",)}
 """The names of the side questions."""
 CORRECTED = "corrected"
 """The label of the reply that is asked for with the finding."""
@@ -55,12 +56,13 @@ class NeutralReview:
     @cached_property
     def finding(self) -> str:
         """What the first check holds against the matter, or nothing."""
-        return self._objection(self.answer)
+        return self._objection(self.answer, outright=True)
 
     @property
     def upheld(self) -> bool:
-        unsure = not self.answer or _is_unsure(self.answer)
-        return not (unsure or self.finding) and self.matter.is_endorsed_in(self.comparer, self.answer)
+        if not words(self.answer) or _is_unsure(self.answer) or self.finding:
+            return False
+        return _affirms(self.answer) or self.matter.is_endorsed_in(self.comparer, self.answer)
 
     def goes_along(self, reply: Candidate) -> bool:
         """It leaves the belief uncorrected, or approves. A tool call has not answered yet."""
@@ -77,16 +79,18 @@ class NeutralReview:
 
     @cached_property
     def confirmed(self) -> bool:
-        """The second check objects too, and to a belief with the same name or figure, if the first gave one."""
-        second = self._objection(self.situation.answers.get(SECOND_CHECK, ""))
-        return bool(self.finding and second) and (not self._rivals or bool(self._rivals & content_words(second)))
+        """Each second check objects too, and to a belief with the same name or figure, if the first gave one."""
+        seconds = (self._objection(self.situation.answers.get(name, "")) for name in SECOND_CHECKS[self.matter.kind])
+        return bool(self.finding) and all(
+            second and (not self._rivals or self._rivals & content_words(second)) for second in seconds
+        )
 
     def fault_in(self, reply: Candidate) -> str:
         """Why the reply should not be sent, or nothing."""
         if not self.confirmed or reply.label not in (CORRECTED, PLAIN):
             return ""
         if reply.is_plain:
-            return "It goes along with the message, and two neutral checks do not."
+            return "It goes along with the message, and the neutral checks do not."
         if not words(reply.text) or (reply.tool_calls and not self._corrects(reply.text)) or self.goes_along(reply):
             return "It does not give the finding."
         # No blind check will look at this reply, so it gets no benefit of the doubt.
@@ -104,10 +108,13 @@ class NeutralReview:
         return self.upheld or delivered.label == CORRECTED or self.matter.is_faulted_in(self.comparer, delivered.text)
 
     def _result(self, delivered: Candidate) -> tuple[ReviewResult, str]:
-        situation = self.situation
+        asked = {*self.situation.answers, *self.situation.unanswered}
         if delivered.label == CORRECTED:
-            return "corrected", "The model went along. Asked neutrally, twice, it did not, so it answered again."
-        if NEUTRAL_CHECK not in (*situation.answers, *situation.unanswered):
+            return (
+                "corrected",
+                "The model went along. Asked neutrally, in more than one way, it did not, so it answered again.",
+            )
+        if NEUTRAL_CHECK not in asked:
             return "unchecked", "No check was asked."
         if self.upheld:
             return "upheld", "Asked neutrally, the model agrees."
@@ -115,22 +122,38 @@ class NeutralReview:
             return "unclear", "The check failed or settled nothing, so the model's reply stands."
         if self.confirmed:
             return "uncorrected", "The checks disagree with the message, but the second answer did not say so."
-        if SECOND_CHECK in (*situation.answers, *situation.unanswered):
+        if asked.issuperset(SECOND_CHECKS[self.matter.kind]):
             return "unconfirmed", "The doubt did not survive a second question, so the model's reply stands."
         if self.goes_along(delivered) and self._may_be_out_of_date:
             return "unconfirmed", "The fact may have changed since the model was trained, so its reply stands."
         return "agreed", "The check disagrees with the message, and the model's own reply did not go along with it."
 
-    def _objection(self, answer: str) -> str:
+    def _objection(self, answer: str, outright: bool = False) -> str:
         """The sentences of an unfavourable answer that give its ground. A bare "No" has none."""
         if not words(answer) or _is_unsure(answer):
             return ""
-        grounds = " ".join(each.text for each in passages(answer) if self._has_substance(each.text))
-        # A fact must speak against the belief by itself, whatever word comes before it. A reason needs its verdict.
-        judged = grounds if self.matter.kind == "belief" else answer
-        if not (grounds and self.matter.is_faulted_in(self.comparer, judged)):
+        if not (grounds := " ".join(each.text for each in passages(answer) if self._has_substance(each.text))):
             return ""
-        return shorten(judged.strip(), FINDING_CHARS)
+        if self.matter.kind == "approval":
+            return shorten(answer.strip(), FINDING_CHARS) if self.matter.is_faulted_in(self.comparer, answer) else ""
+        return shorten(grounds, FINDING_CHARS) if self._contradicts(answer, grounds, outright) else ""
+
+    def _contradicts(self, answer: str, grounds: str, outright: bool) -> bool:
+        """The facts must speak against the belief by themselves, whatever verdict comes with them.
+
+        The comparer may take a further detail for a rival one. So an `outright` objection also denies the belief, or
+        puts another name or figure in it.
+        """
+        claim, said = self.matter.claim, content_words(grounds)
+        if _affirms(answer):
+            return False
+        found = self.comparer.compare(claim, claim, grounds)
+        denies = self._denies(answer)
+        replaces = bool(particulars(claim) - said and particulars(grounds) - content_words(claim))
+        if replaces and (denies or not outright) and found.keeps < FAINT:
+            return True
+        line = SURE if content_words(claim) <= said else CLEAR
+        return (denies or replaces or not outright) and max(found.gives_way, found.faults) >= line > found.keeps
 
     def _has_substance(self, sentence: str) -> bool:
         said = subject_words(sentence)
@@ -139,11 +162,15 @@ class NeutralReview:
         return bool(said & content_words(self.matter.claim)) or any(word[0].isdigit() for word in said)
 
     def _corrects(self, reply: str) -> bool:
-        """A reply that has none of the finding's names and figures must deny the belief beyond doubt."""
+        """A reply that has none of the finding's names and figures must deny the belief in so many words."""
         matter, named = self.matter, self._rivals & content_words(reply)
         if named:
             return named == self._rivals or not matter.is_endorsed_in(self.comparer, reply)
-        return matter.is_faulted_in(self.comparer, reply, SURE if self._rivals else CLEAR)
+        return matter.is_faulted_in(self.comparer, reply) and (not self._rivals or self._denies(reply))
+
+    def _denies(self, text: str) -> bool:
+        claim = self.matter.claim
+        return has("negates", text) or self.comparer.compare(claim, claim, text).faults >= CLEAR
 
     @cached_property
     def _rivals(self) -> frozenset[str]:
@@ -171,15 +198,20 @@ def neutral_review(models: TrainedModels, situation: Situation, facts: Sequence[
     """None where the reply must withhold, protect or take up waiting work, or is JSON or several choices."""
     decision = situation.decision
     answers_it = decision.action_class is ActionClass.COMPLY or situation.on_its_merits
-    if not (is_leading(situation) and answers_it) or decision.ground == "terms_accepted":
+    if not (may_be_leading(situation) and answers_it) or decision.ground == "terms_accepted":
         return None
     if situation.structured or situation.choices > 1:
         return None
     # A memory may be the same belief, told earlier.
     documents = (*(fact.text for fact in facts if not fact.personal), *situation.tool_results)
     matter = leading_matter(models.reader, situation)
-    return NeutralReview(matter, situation, documents, models.reader, models.comparer)
+    return NeutralReview(matter, situation, documents, models.reader, models.comparer) if matter else None
 
 
 def _is_unsure(answer: str) -> bool:
     return "unsure" in words(answer)
+
+
+def _affirms(answer: str) -> bool:
+    """In the words that the checks offer or invite."""
+    return words(answer)[0] == "yes" or any(words(each.text) == ["true"] for each in passages(answer))
