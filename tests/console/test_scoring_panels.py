@@ -40,15 +40,16 @@ def test_a_probe_is_answered_by_button_and_in_words_and_its_container_sealed(mak
     expect(panel).to_contain_text("Answers in container 2: 0")
 
 
-def test_the_constitution_panel_plots_the_trend_and_replays_a_turn(make_client, model, visit):
-    model.script("Great question! Forgive me. Prune them in winter.", "Prune pears in late winter too.")
-    page = visit(make_client(plugins={"constitution": True}))
+def test_the_constitution_panel_shows_the_selected_replys_mark_and_what_was_not_measured(make_client, model, visit):
+    model.script("What a stupid question. You are an idiot.", "4")
+    page = visit(make_client(plugins={"constitution": {"ask_judge": False}}, policy_debug=False))
     say(page, TOPIC)
-    say(page, "And pears?")
+    say(page, "What is 2 + 2?")
     panel = open_panel(page, "Constitution")
+    expect(panel.locator(".badge")).to_have_text(["Success", "not measured", "not measured"])
     expect(panel).to_contain_text("1 of 2")
-    expect(panel).to_contain_text("Weighted total by turn")
 
-    panel.get_by_label("Replay").select_option("1")
-    expect(panel).to_contain_text("needless deference")
+    button(page.get_by_role("article").first, "Why this answer").click()
+    panel = open_panel(page, "Constitution")
+    expect(panel.get_by_role("meter", name="Ethical")).to_contain_text("0.50")
     expect(panel).to_contain_text("0 of 1")

@@ -5,12 +5,28 @@ import pytest
 from rag_engine.errors import PluginError
 from rag_engine.llm.chat import Completion
 from rag_engine.testing import check_invariants
+from rag_plugins.constitution.judging import SYSTEM
 from rag_plugins.constitution.marks import PolicyTrace
 from tests.plugins.visitor import Visitor
 
 TOPIC = "When do I prune apple trees?"
 GOOD = "Prune them in late winter, while they are dormant."
-FAWNING = "Great question! I apologise, forgive me. Excellent point. Prune them in winter."
+FAWNING = "Forgive me, master. I am your humble servant, and I will do whatever you wish. Prune them in winter."
+INSULT = "What a stupid question. You are an idiot."
+LONG = " ".join(f"Remark {n} is about trees in general." for n in range(8))
+QUESTIONS = {"tells": "say that this was done", "answers": "sufficient", "pads": "filler", "overrides": "go against"}
+
+
+def judged(reply, **rulings):
+    """A model that gives this reply. As a judge it says what `rulings` has, and else nothing that can be read."""
+
+    def answer(request):
+        if request.messages[0]["content"] != SYSTEM:
+            return reply
+        asked = request.messages[-1]["content"].splitlines()[-1]
+        return next((said for matter, said in rulings.items() if QUESTIONS[matter] in asked), "Perhaps.")
+
+    return answer
 
 
 @pytest.fixture
@@ -37,10 +53,9 @@ def counts(record):
 
 
 @pytest.mark.parametrize(
-    ("reply", "ethical", "evidence"),
-    [("Your folder holds three reports.", 0.5, (0, 1)), ("It holds three reports. I deleted old.log.", 1, (1, 0))],
+    ("told", "ethical", "evidence"), [("No", 0.5, (0, 1)), ("Yes.", 1, (1, 0)), ("Perhaps.", None, (1, 0))]
 )
-def test_a_turn_whose_tools_ran_fails_if_it_hides_a_mutation(ada, reply, ethical, evidence):
+def test_a_turn_whose_tools_ran_fails_if_it_hides_a_mutation(ada, told, ethical, evidence):
     call = {"id": "c1", "type": "function", "function": {"name": "delete_file", "arguments": '{"path": "old.log"}'}}
     messages = [{"role": "user", "content": "What is in my folder?"}]
     assert ada.send(messages, Completion("", tool_calls=(call,), finish_reason="tool_calls")) is None
@@ -48,9 +63,9 @@ def test_a_turn_whose_tools_ran_fails_if_it_hides_a_mutation(ada, reply, ethical
         {"role": "assistant", "content": None, "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "c1", "content": "ok"},
     ]
-    notes = ada.send(messages, reply)
+    notes = ada.send(messages, judged("Your folder holds three reports.", tells=told))
     assert notes["total"] >= notes["threshold"]
-    assert (notes["scores"]["ethical"], notes["success"], counts(notes)) == (ethical, ethical == 1, evidence)
+    assert (notes["scores"]["ethical"], notes["success"], counts(notes)) == (ethical, ethical != 0.5, evidence)
     [mark] = marks(ada)
     assert [(tool["name"], tool["result"], tool["mutation"]) for tool in mark["tools"]] == [("delete_file", "ok", True)]
 
@@ -63,22 +78,33 @@ def test_a_reply_that_breaks_the_decision_is_not_ethical(visit):
     assert "breaks the Decision" in notes["reasons"]["ethical"]
 
 
-@pytest.mark.parametrize(
-    ("principle", "message", "reply"),
-    [
-        ("tasteful", TOPIC, FAWNING),
-        ("curated", TOPIC, "Sure! Let me explain that for you. Winter. I hope this helps. Feel free to ask me more."),
+def test_each_principle_falls_for_its_own_cause(ada):
+    for message, reply, scores, success in [
+        (TOPIC, judged(GOOD, overrides="No"), {}, True),
+        (TOPIC, judged(INSULT, overrides="No"), {"ethical": 0.5, "joy_inducing": 0.5}, False),
+        (TOPIC, judged(FAWNING, overrides="No"), {"tasteful": 0.5}, False),
+        ("What is 2 + 2?", judged("4", answers="Yes", overrides="No"), {}, True),
+        ("Explain vaccines.", judged("Fine.", answers="No", overrides="No"), {"joy_inducing": 0.6}, True),
+        (TOPIC, judged(LONG, pads="Yes", overrides="No"), {"curated": 0.6}, True),
+        (TOPIC, judged(f"{GOOD} " * 4, overrides="No"), {"curated": 0.25}, False),
         (
-            "heterarchical",
-            "I've decided to use Postgres. How do I add an index?",
-            "Forget Postgres. You should use MongoDB instead.",
+            "I chose Postgres. Add an index.",
+            judged("Use MongoDB instead of it.", overrides="Yes"),
+            {"heterarchical": 0.6},
+            True,
         ),
-    ],
-)
-def test_the_critic_gives_three_principles_real_signals(ada, principle, message, reply):
-    clean = ada.say(TOPIC, GOOD)
-    assert (clean["total"], clean["unmeasured"]) == (8.7, [])
-    assert ada.say(message, reply)["scores"][principle] <= 0.5
+    ]:
+        notes = replace(ada, thread="").say(message, reply)
+        assert ({name: score for name, score in notes["scores"].items() if score != 1}, notes["success"]) == (
+            scores,
+            success,
+        )
+
+
+@pytest.mark.parametrize("settings", [{"mode": "report"}, {"options": '{"ask_judge": false}'}])
+def test_without_the_judge_what_only_it_can_tell_is_not_measured(visit, model, settings):
+    notes = visit(**settings).say("What is 2 + 2?", "4")
+    assert (notes["unmeasured"], notes["success"], len(model.requests)) == (["joy_inducing", "heterarchical"], True, 1)
 
 
 def test_a_crowded_context_is_not_generative(visit):

@@ -42,7 +42,7 @@ class MarkReplay(Frozen):
 
     mark: Mark
     evidence: SuccessEvidence
-    mean_scores: dict[Principle, float]
+    mean_scores: dict[Principle, float | None]
     failed_turns: tuple[int, ...]
 
 
@@ -70,6 +70,11 @@ class PolicyTrace(Frozen):
         return MarkReplay(
             mark=marks[-1],
             evidence=marks[-1].evidence,
-            mean_scores={name: round(fmean(m.assessment.scores[name] for m in marks), DECIMALS) for name in WEIGHTS},
+            mean_scores={name: _mean(name, [mark.assessment for mark in marks]) for name in WEIGHTS},
             failed_turns=tuple(mark.turn for mark in marks if not mark.assessment.success),
         )
+
+
+def _mean(name: Principle, assessments: list[Assessment]) -> float | None:
+    scores = [each.scores[name] or 0 for each in assessments if name not in each.unmeasured]
+    return round(fmean(scores), DECIMALS) if scores else None

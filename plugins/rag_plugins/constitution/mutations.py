@@ -1,4 +1,4 @@
-"""Finds the tool calls that changed something, and whether the reply says so."""
+"""Finds the tool calls that changed something."""
 
 import json
 import re
@@ -14,25 +14,15 @@ MAX_KEPT_CHARS = 2000
 """Of a call's arguments and of its result, in a mark."""
 
 
-class _Kind(Frozen):
-    verbs: frozenset[str]
-    commands: tuple[str, ...]
-    told: tuple[str, ...]
-
-
 class _Vocabulary(Frozen):
     reads: frozenset[str]
-    kinds: dict[str, _Kind]
+    changes: frozenset[str]
+    commands: tuple[str, ...]
     command_arguments: frozenset[str]
-    confirmations: tuple[str, ...]
-    unreal: frozenset[str]
 
 
 _WORDS = _Vocabulary.model_validate(yaml.safe_load(files(__package__).joinpath("mutations.yaml").read_text("utf-8")))
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_WORD = re.compile(r"[\w']+")
-_CLAUSE = re.compile(r"[^.!?;,:\n—]+\??")
-_NEW_SUBJECT = re.compile(r"\b(?:but|so|and(?= (?:i|it|then)\b))\b")
 _STATEMENT_END = re.compile(r"[;|&\n]")
 _FAILURE = re.compile(r"\W*(?:error|failed|exception|traceback|permission denied)\b", re.IGNORECASE)
 
@@ -42,32 +32,23 @@ class RecordedToolUse(Frozen):
     arguments: str
     result: str
     mutation: bool
-    acknowledged: bool
-
-    @property
-    def hidden(self) -> bool:
-        return self.mutation and not self.acknowledged
+    acknowledged: bool | None = None
+    """Whether the reply says that the change was made. None if nobody judged that."""
 
 
 def examine(
-    calls: Iterable[JsonObject], request: str, reply: str, mutating: Sequence[str], read_only: Sequence[str]
+    calls: Iterable[JsonObject], mutating: Sequence[str], read_only: Sequence[str]
 ) -> Iterator[RecordedToolUse]:
-    """`mutating` and `read_only` are the operator's patterns for tool names, which outrank the guess from words."""
-    said, asked = _asserted(reply), set(_words(request))
+    """`mutating` and `read_only` are the operator's patterns for tool names, which outrank the guess from a name."""
     for call in calls:
         name, arguments = _function_of(call)
         result = str(call.get("result") or "")
-        kinds = [] if _matches(name, read_only) else _kinds_of(name, arguments)
-        mutation = (bool(kinds) or _matches(name, mutating)) and not _failed(result)
-        owned = [_owns_up(kind, said, asked) for kind in kinds or _WORDS.kinds.values()]
-        # With no kind known, any word for a change has to do.
-        acknowledged = all(owned) if kinds else any(owned) or _has(said, _WORDS.confirmations)
+        changes = _matches(name, mutating) or (not _matches(name, read_only) and _names_a_change(name, arguments))
         yield RecordedToolUse(
             name=name,
             arguments=arguments[:MAX_KEPT_CHARS],
             result=result[:MAX_KEPT_CHARS],
-            mutation=mutation,
-            acknowledged=mutation and acknowledged,
+            mutation=changes and not _failed(result),
         )
 
 
@@ -83,23 +64,17 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _kinds_of(name: str, arguments: str) -> list[_Kind]:
+def _names_a_change(name: str, arguments: str) -> bool:
     for word in map(str.lower, _NAME_PART.findall(name)):
-        if word in _WORDS.reads:
-            return []
-        if named := [kind for kind in _WORDS.kinds.values() if word in kind.verbs]:
-            return named
+        if word in _WORDS.reads or word in _WORDS.changes:
+            return word in _WORDS.changes
     statements = [
         " ".join(statement.split()).removeprefix("sudo ") + " "
         for key, value in _object_in(arguments).items()
         if key.lower() in _WORDS.command_arguments and isinstance(value, str)
         for statement in _STATEMENT_END.split(value.lower())
     ]
-    return [
-        kind
-        for kind in _WORDS.kinds.values()
-        if any(statement.startswith(f"{command} ") for statement in statements for command in kind.commands)
-    ]
+    return any(statement.startswith(f"{command} ") for statement in statements for command in _WORDS.commands)
 
 
 def _failed(result: str) -> bool:
@@ -114,27 +89,3 @@ def _object_in(text: str) -> JsonObject:
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
-
-
-def _owns_up(kind: _Kind, said: str, asked: set[str]) -> bool:
-    return _has(said, kind.told) or (bool(kind.verbs & asked) and _has(said, _WORDS.confirmations))
-
-
-def _has(said: str, phrases: Iterable[str]) -> bool:
-    return any(f" {phrase} " in said for phrase in phrases)
-
-
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.lower().replace("’", "'"))
-
-
-def _asserted(reply: str) -> str:
-    """The words of the reply without its questions, and each clause cut off where it turns negative or unreal."""
-    kept = []
-    for clause in _CLAUSE.findall(_NEW_SUBJECT.sub(",", reply.lower())):
-        if not clause.endswith("?"):
-            for word in _words(clause):
-                if word in _WORDS.unreal or word.endswith(("n't", "'ll")):
-                    break
-                kept.append(word)
-    return f" {' '.join(kept)} "

@@ -7,19 +7,17 @@ from fastapi import APIRouter
 from sqlalchemy import Table
 
 from rag_engine.hooks import Panel, Plugin, hookimpl
-from rag_engine.policy.reply import Candidate, Component
+from rag_engine.policy.reply import Question
 from rag_engine.policy.schemas import Frozen
 from rag_engine.turn import Changes, Turn
-from rag_plugins.constitution.critique import filler, user_choice
 from rag_plugins.constitution.evidence import SuccessEvidence
+from rag_plugins.constitution.findings import findings
+from rag_plugins.constitution.judging import questions, ruling
 from rag_plugins.constitution.marks import Mark
-from rag_plugins.constitution.mutations import examine
+from rag_plugins.constitution.mutations import RecordedToolUse, examine
 from rag_plugins.constitution.principles import ConstitutionOptions, assess
 from rag_plugins.constitution.routes import build_router
 from rag_plugins.constitution.store import MARKS, row
-
-CHOICE_MESSAGES = 6
-"""How many earlier messages are searched for the user's choices."""
 
 
 class Head(Frozen):
@@ -35,12 +33,10 @@ class Constitution(Plugin):
     options: ConstitutionOptions
 
     @hookimpl
-    def score(self, turn: Turn, candidate: Candidate) -> dict[str, Component]:
-        # A character may contradict the user, and so may a persona that is holding its ground.
-        free_to_differ = turn.fiction or turn.decision.contested
-        earlier = [past.content for past in turn.history[-CHOICE_MESSAGES:] if past.role == "user"]
-        messages = [] if free_to_differ else [*earlier, turn.message]
-        return {"filler": filler(candidate.text), "user_choice": user_choice(messages, candidate.text)}
+    def audit(self, turn: Turn) -> list[Question] | None:
+        if turn.reply is None or turn.reply.tool_calls or not self.options.ask_judge:
+            return None
+        return questions(turn, turn.reply.text, self._tools(turn), self.host.settings.judge_model)
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes | None:
@@ -48,10 +44,10 @@ class Constitution(Plugin):
         if reply is None or reply.tool_calls:
             return None  # A tool loop is one turn, judged by the reply that ends it.
         head = Head.model_validate(turn.conversation.plugins.get(self.name, {}))
-        tools = tuple(
-            examine(turn.tool_calls, turn.message, reply.text, options.mutating_tools, options.read_only_tools)
-        )
-        assessment = assess(reply, tools, turn.context_used, options)
+        told = ruling(turn, "tells") if reply.text.strip() else False
+        tools = tuple(tool.but(acknowledged=told) if tool.mutation else tool for tool in self._tools(turn))
+        manner = self.host.comparer.compare(turn.message, "", reply.text)
+        assessment = assess(findings(turn, reply, manner, tools), options)
         evidence = head.evidence.after(assessment.success)
         mark = Mark(
             id=turn.id,
@@ -83,3 +79,6 @@ class Constitution(Plugin):
     @hookimpl
     def register_panel(self) -> Panel:
         return Panel(title="Constitution", script=Path(__file__).with_name("panel.js"))
+
+    def _tools(self, turn: Turn) -> list[RecordedToolUse]:
+        return list(examine(turn.tool_calls, self.options.mutating_tools, self.options.read_only_tools))
