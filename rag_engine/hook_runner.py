@@ -78,7 +78,7 @@ class HookRunner:
         return text
 
     def freeze(self, decision: Decision) -> None:
-        self._frozen = decision.model_copy(deep=True)
+        self._frozen = decision.model_copy(deep=True) if self.active else None
 
     def blame(self, plugin: str, spec: Spec[Any], error: str) -> Fault:
         fault = Fault(plugin=plugin, hook=spec.__name__, error=self.policy.settings.redact(storable(error))[:500])

@@ -1,8 +1,11 @@
 """Who may call: the holder of a key or, where there are no keys, this machine's own programs and pages."""
 
 import hmac
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from ipaddress import ip_address
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from anyio.to_thread import run_sync
@@ -14,6 +17,8 @@ from rag_engine.errors import Forbidden, Unauthorized
 from rag_engine.settings import Settings
 from rag_engine.storage.database import open_database
 from rag_engine.storage.keys import PREFIX, ApiKey, Keys, KeyScope
+
+T = TypeVar("T")
 
 OWNER = ApiKey("", KeyScope.ADMIN)
 """The holder of RAG_API_KEY, or a local caller of a service that has no keys."""
@@ -42,12 +47,17 @@ async def authenticate(settings: Settings, keys: Keys, scope: Scope) -> ApiKey:
     owners = settings.rag_api_key
     if owners and hmac.compare_digest(secret.encode("latin-1"), owners.get_secret_value().encode()):
         return OWNER
-    if secret.startswith(PREFIX) and (key := await run_sync(keys.find, secret)):
+    if secret.startswith(PREFIX) and (key := await _read(keys, partial(keys.find, secret))):
         return key
-    if owners is not None or await run_sync(keys.exist):
+    if owners is not None or await _read(keys, keys.exist):
         raise Unauthorized("send RAG_API_KEY, or a key in use from `rag-engine keys`, as a bearer token")
     check_local(settings, scope)
     return OWNER
+
+
+async def _read(keys: Keys, query: Callable[[], T]) -> T:
+    """The way to a worker thread takes longer than the query, and much longer when turns fill them all."""
+    return query() if keys.reads_at_once else await run_sync(query)
 
 
 def authorize(key: ApiKey, needs: RouteNeeds) -> None:

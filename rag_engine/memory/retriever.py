@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 from rag_engine.errors import BadInput, StoreUnavailable
 from rag_engine.memory import gravity, temporal, vb_desire
@@ -45,7 +45,7 @@ class UnifiedRetriever:
         warnings: list[str] = []
         cards, earlier = self._read_sql(query) if query.personal else ([], [])
         leanings = self._leanings(query.text, cards)
-        asked = follow_up(query.text, query.earlier)
+        asked = cache(partial(follow_up, query.text, query.earlier))
         recall: Recall | None = None
         personal: list[Fact] = []
         passages: list[Fact] = []
@@ -59,11 +59,11 @@ class UnifiedRetriever:
                     cards = latest([*cards, *older])
                     leanings = self._leanings(query.text, cards)
                 if top_k and self._has_memories(scope):
-                    recall = Recall(stores.vectors, scope, threshold, leanings, [query.text, *asked.subject])
-                    personal = asked.search(partial(recall.search, top_k=top_k), stores.vectors.embedder)
-        if top_k:
-            with _going_on_without("the corpus", warnings):
-                passages = self._passages(query, asked, top_k, warnings)
+                    recall = Recall(stores.vectors, scope, threshold, leanings, [query.text, *asked().subject])
+                    personal = asked().search(partial(recall.search, top_k=top_k), stores.vectors.embedder)
+        with _going_on_without("the corpus", warnings):
+            if top_k and (collections := list_collections(stores, self._settings, query.collections)):
+                passages = self._passages(query, collections, asked(), top_k, warnings)
 
         personal, passages = _share(personal, passages, top_k)
         if recall and personal:
@@ -107,11 +107,10 @@ class UnifiedRetriever:
             self._with_memories.add(scope)
         return found
 
-    def _passages(self, query: Query, asked: FollowUp, top_k: int, warnings: list[str]) -> list[Fact]:
+    def _passages(
+        self, query: Query, collections: list[str], asked: FollowUp, top_k: int, warnings: list[str]
+    ) -> list[Fact]:
         stores, threshold = self._stores, self._settings.retrieve_threshold
-        collections = list_collections(stores, self._settings, query.collections)
-        if not collections:
-            return []
         find = partial(unified_retrieve, stores, collections, top_k=top_k, threshold=threshold, warn=warnings.append)
         found = asked.search(find, stores.vectors.embedder)
         return within_budget(found, top_k) if query.top_k is None else found

@@ -38,6 +38,11 @@ _TICK = timedelta(microseconds=1)
 
 
 def begin(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[TurnRun, Turn]:
+    with engine.stores.db.reading_together():
+        return _load(engine, request, sink)
+
+
+def _load(engine: Engine, request: TurnRequest, sink: Sink | None) -> tuple[TurnRun, Turn]:
     place = locate(engine, request)
     dialogue, parent = place.dialogue, place.parent
     policy = engine.policies.default if request.trial else engine.policies.of(request.scope, place.thread_id)

@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 
@@ -45,12 +46,24 @@ class Database:
         # On PostgreSQL an indexer holds one connection and asks for a second: too many would empty the pool.
         self._indexing = threading.Semaphore(INDEXERS if self.is_postgres else 1)
         self._indexer = FileLock(folder / "index.lock") if folder else None
+        self._shared_reader = ContextVar[sa.Connection | None]("shared_reader", default=None)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """Each statement sees what was committed before it."""
-        with self._reachable(), self.engine.connect() as connection:
+        shared = self._shared_reader.get()
+        with self._reachable(), nullcontext(shared) if shared else self.engine.connect() as connection:
             yield connection
+
+    @contextmanager
+    def reading_together(self) -> Iterator[None]:
+        """The block's reads share a connection, which costs as much as a query. Never write or wait inside it."""
+        with self.read() as connection:
+            token = self._shared_reader.set(connection)
+            try:
+                yield
+            finally:
+                self._shared_reader.reset(token)
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:

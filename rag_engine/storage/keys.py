@@ -40,6 +40,8 @@ class ApiKey:
 class Keys:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.reads_at_once = not db.is_postgres
+        """A read of SQLite waits for no writer and no network."""
 
     def add(self, name: str, scope: KeyScope, bound_user: str | None = None) -> str:
         """Returns the key, which cannot be had again."""
