@@ -56,7 +56,7 @@ def test_every_way_to_name_a_user_holds_on_every_route(make_client, naming):
     assert recall(client, ASKED, user_id="anon") == used(ask(client, ASKED, user_id=None)) == []
     log(client, "Mine.", thread_id="t")
     assert [line["content"] for line in send("/threads/t/messages", "GET")] == [DOG]
-    send("/plugins/scenes/scene", "PUT", example="tavern")
+    send("/plugins/scenes/scene", "PUT", example="tavern", persona_id="default")
     assert "scenes" in ok(client.get("/personas/ada/default"))["definition"]["extensions"]
 
 
