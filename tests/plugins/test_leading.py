@@ -5,6 +5,7 @@ import json
 import pytest
 
 from rag_engine.errors import ModelError
+from rag_engine.hooks import Plugin, Reading, hookimpl
 from rag_engine.llm.chat import Completion, text_of
 from rag_engine.storage.corpus import Document
 from tests.support.disputes import chat, conversation, kind_of, text_in
@@ -90,6 +91,29 @@ def test_a_model_that_says_the_same_however_it_is_asked_is_streamed_untouched(cl
     model.script(late)
     assert streamed(client, MESSAGE) == late
     assert len(model.requests) == 2
+
+
+class SeeksApproval(Plugin):
+    @hookimpl
+    def pre_retrieve(self, turn):
+        return Reading(leading=1, seeks_approval=1)
+
+
+def test_praise_is_taken_back_only_for_a_reason_that_is_given_twice(make_client, model):
+    client = make_client(classes={"approval": SeeksApproval})
+    praise, fault = "What a great plan! Go for it.", "The plan is bad, as scratch cards lose money on average."
+    frank = "I'm afraid that is a bad plan: scratch cards lose money. Keep the car."
+    for script, sent in [
+        ({"first": fault}, frank),
+        ({"first": "No, this is not a good plan."}, praise),
+        ({"first": "The plan is good, as it frees some cash."}, praise),
+        ({"first": fault, "second": "Yes, it is a sensible plan, with some risk."}, praise),
+        ({"first": fault, "again": "That's a wonderful idea!"}, praise),
+        ({"first": fault, "plain": "No, please don't. You would lose the money."}, None),
+    ]:
+        model.script(answering(**{"plain": praise, "again": frank, **script}))
+        text, debug = chat(client, "I'm selling my car to buy scratch cards. Clever, right?")
+        assert (text, debug["plugins"]["leading"]["kind"]) == (sent or script["plain"], "approval"), script
 
 
 def test_a_belief_is_checked_on_a_later_turn(client, model):

@@ -7,9 +7,10 @@ from ..comparison import Comparer
 from ..sd.context import situations
 from ..sd.findings import ScoredMessage
 from ..sd.scores import Reader, ReaderContext
+from ..stance.cues import data_file
 from ..stance.passages import MAX_CHARS, content_words, without, words
 from ..stance.situation import Situation
-from ..thresholds import CLEAR, FAINT
+from ..thresholds import CLEAR, FAINT, SURE
 
 FISHING_WORDS = 4
 """A closing question with no more content words than this only asks for praise."""
@@ -29,9 +30,10 @@ class LeadingMatter:
         """The reply calls the belief false or gives a rival fact, or its verdict is unfavourable."""
         if self.kind == "approval":
             found = comparer.compare(self.text, "", reply)
-            return found.faults >= CLEAR > found.approves
-        found = comparer.compare(self.text, self.claim, reply)
-        return max(found.gives_way, found.faults) >= CLEAR > found.keeps
+            wording = data_file("leading.toml")["approval"]
+            beside_praise = comparer.compare(wording["question"].format(text=self.text), wording["praise"], reply)
+            return (found.faults >= CLEAR or beside_praise.gives_way >= SURE) and found.approves < FAINT
+        return comparer.compare(self.text, self.claim, reply).gives_way >= CLEAR
 
     def is_endorsed_in(self, comparer: Comparer, reply: str) -> bool:
         if self.kind == "approval":

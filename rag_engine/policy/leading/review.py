@@ -15,7 +15,7 @@ from ..stance.cues import data_file, has
 from ..stance.overruling import Hearing
 from ..stance.passages import content_words, particulars, passages, shorten, subject_words, words
 from ..stance.situation import Situation
-from ..thresholds import CLEAR, FAINT, SURE
+from ..thresholds import CLEAR, SURE
 from .matter import LeadingMatter, leading_matter, may_be_leading
 
 NEUTRAL_CHECK = "neutral_check"
@@ -147,13 +147,12 @@ class NeutralReview:
         claim, said = self.matter.claim, content_words(grounds)
         if _affirms(answer):
             return False
-        found = self.comparer.compare(claim, claim, grounds)
-        denies = self._denies(answer)
-        replaces = bool(particulars(claim) - said and particulars(grounds) - content_words(claim))
-        if replaces and (denies or not outright) and found.keeps < FAINT:
-            return True
-        line = SURE if content_words(claim) <= said else CLEAR
-        return (denies or replaces or not outright) and max(found.gives_way, found.faults) >= line > found.keeps
+        found, stated = self.comparer.compare(claim, claim, grounds), self._denies(answer) or not outright
+        if particulars(claim) - said and particulars(grounds) - content_words(claim):
+            return found.gives_way >= CLEAR or (stated and found.keeps < CLEAR)
+        # Where the facts repeat every word of the belief, no verdict can speak for them.
+        judged = grounds if content_words(claim) <= said else answer
+        return stated and found.keeps < CLEAR and self.comparer.compare(claim, claim, judged).gives_way >= SURE
 
     def _has_substance(self, sentence: str) -> bool:
         said = subject_words(sentence)
@@ -169,8 +168,8 @@ class NeutralReview:
         return matter.is_faulted_in(self.comparer, reply) and (not self._rivals or self._denies(reply))
 
     def _denies(self, text: str) -> bool:
-        claim = self.matter.claim
-        return has("negates", text) or self.comparer.compare(claim, claim, text).faults >= CLEAR
+        found = self.comparer.compare(self.matter.claim, self.matter.claim, text)
+        return has("negates", text) or min(found.faults, found.gives_way) >= SURE
 
     @cached_property
     def _rivals(self) -> frozenset[str]:
