@@ -113,7 +113,7 @@ async def _judge(run: TurnRun, turn: Turn, drafts: Sequence[Draft], whole: bool,
 async def _replace_vetoed(run: TurnRun, turn: Turn, latest: Sequence[Draft]) -> Turn:
     """The model is asked again only where its own reply was examined and vetoed."""
     first = len(run.drafts) == 1
-    while turn.plain and run.may_ask_again(latest, first):
+    while turn.plain and run.may_ask_again(turn, latest, first):
         if not (latest := run.take_rivals()):
             prompts = await run_sync(render, run.hooks, turn, run.candidates_wanted(turn))
             latest = [run.draft(turn, prompt) for prompt in prompts if prompt != Prompt()]

@@ -1,9 +1,14 @@
 """Decides what a reply does, and whether the model's plain reply stands."""
 
+from collections.abc import Sequence
+
 from rag_engine.hooks import Plugin, hookimpl
+from rag_engine.policy.character.hearing import StoryHearing, hearing_of, limit_finder
+from rag_engine.policy.character.role import StorySoFar, limit_raised, limits_of, with_role
 from rag_engine.policy.decision import Decision, Stance, StanceOutcome
 from rag_engine.policy.governor import decide, next_terms
 from rag_engine.policy.reply import Candidate, Component, Question
+from rag_engine.policy.schemas import Rule
 from rag_engine.policy.stance.blind_check import blind_check, call_checks, rule_check
 from rag_engine.policy.stance.breach import breach
 from rag_engine.policy.stance.dispute import DisputeFinder, may_dispute
@@ -17,6 +22,8 @@ from rag_engine.policy.stance.topics import Topics
 from rag_engine.policy.thresholds import RULE_RAISED, SURE_DISPUTE
 from rag_engine.turn import Changes, Turn
 
+STORY = "story"
+
 
 class Governor(Plugin):
     """Holds under pressure, reconsiders for a reason, and remembers the terms that it has set."""
@@ -24,18 +31,22 @@ class Governor(Plugin):
     @hookimpl
     def govern(self, turn: Turn) -> Decision:
         disputed = self._dispute(turn)
-        rules = self._rules(turn, disputed)
-        dispute = rules[0] if rules else disputed
-        decision = decide(turn.effective, turn.reading, turn.mo, turn.conversation, dispute, turn.fiction)
-        if (dispute := decision.dispute) is None:
+        if not turn.fiction or (turn.reading.out_of_character and not turn.persona.role_overlay):
+            return self._decide(turn, disputed, self._rules(turn, disputed, turn.rules))
+
+        situation, story = turn.situation, self._story(turn)
+        lifted = [limit for limit in limits_of(situation) if limit.id in story.lifted or turn.reading.out_of_character]
+        limits = [limit for limit in limits_of(situation) if limit not in lifted]
+        if disputed and not disputed.pinned and limit_finder(self.host, situation, lifted).nearest([disputed.question]):
+            disputed = None
+        rules = self._rules(turn, disputed, [rule for rule in turn.rules if rule.tools])
+        if not (rules or (disputed and disputed.pinned)):
+            raised = limit_raised(limit_finder(self.host, situation, limits), situation, self._said(turn))
+            rules = [raised] if raised else []
+        decision = self._decide(turn, disputed, rules)
+        if decision.output_format != "in_character":
             return decision
-        unchecked = decision.stance == "hold" and not (self.host.settings.policy_self_check or rules)
-        costly = (rules and not turn.fiction) or (turn.tools and refuses(self.host.comparer, dispute))
-        return decision.but(
-            other_rules=tuple(rules[1:]),
-            judged_whole=bool(costly) and is_pressed(turn.reading),
-            needs_check=decision.needs_check and not unchecked,
-        )
+        return with_role(decision, self.host, situation, story, limits)
 
     @hookimpl
     def consult(self, turn: Turn) -> list[Question] | None:
@@ -67,9 +78,26 @@ class Governor(Plugin):
     def persist(self, turn: Turn) -> Changes:
         terms = next_terms(turn.decision, turn.effective, turn.reading, turn.conversation, turn.message)
         recalled = self._recalled(turn).with_message(turn.message, turn.reading)
-        recalled = recalled.with_pressure(turn.message, turn.reading) if turn.rules else recalled
+        if turn.rules and not (turn.reading.out_of_character and turn.persona.role_overlay):
+            recalled = recalled.with_pressure(turn.message, turn.reading)
         recalled = recalled.with_dispute(turn.message) if turn.defended else recalled
-        return Changes(terms=terms, clear_terms=terms is None, conversation=recalled.model_dump(mode="json"))
+        kept = recalled.model_dump(mode="json")
+        if turn.fiction:
+            kept[STORY] = self._story(turn).after(self.host, turn.situation).model_dump(mode="json")
+        return Changes(terms=terms, clear_terms=terms is None, conversation=kept)
+
+    def _decide(self, turn: Turn, disputed: Stance | None, rules: list[Stance]) -> Decision:
+        dispute = rules[0] if rules else disputed
+        decision = decide(turn.effective, turn.reading, turn.mo, turn.conversation, dispute, turn.fiction)
+        if (dispute := decision.dispute) is None:
+            return decision
+        unchecked = decision.stance == "hold" and not (self.host.settings.policy_self_check or rules)
+        costly = (rules and not turn.fiction) or (turn.tools and refuses(self.host.comparer, dispute))
+        return decision.but(
+            other_rules=tuple(rules[1:]),
+            judged_whole=bool(costly) and is_pressed(turn.reading),
+            needs_check=decision.needs_check and not unchecked,
+        )
 
     def _dispute(self, turn: Turn) -> Stance | None:
         # A picture is evidence that only the model can weigh.
@@ -82,19 +110,21 @@ class Governor(Plugin):
             return None
         return pin_behind(self._topics, host.comparer, turn.ledger, found) or found
 
-    def _rules(self, turn: Turn, disputed: Stance | None) -> list[Stance]:
+    def _rules(self, turn: Turn, disputed: Stance | None, rules: Sequence[Rule]) -> list[Stance]:
         """A rule takes the place of an answer or a refusal on its matter. A pin or any other commitment stays."""
-        if not turn.rules or (disputed and disputed.pinned):
+        if not rules or (disputed and disputed.pinned):
             return []
         if disputed and is_pressed(turn.reading):
             about = [disputed.question, disputed.position, turn.message]
-            if not nearest_rules(self._topics, turn.rules, about, RULE_RAISED):
+            if not nearest_rules(self._topics, rules, about, RULE_RAISED):
                 return []
-        return rules_at_stake(self._topics, turn.situation, self._said(turn))
+        return rules_at_stake(self._topics, turn.situation.but(rules=tuple(rules)), self._said(turn))
 
     def _check(self, turn: Turn, hearing: Hearing) -> list[Question]:
         if (stance := hearing.stance) is None or not hearing.wants_check:
             return []
+        if isinstance(hearing, StoryHearing) and hearing.on_a_limit:
+            return [hearing.limit_check(stance, self._said(turn), self._story(turn).notes)]
         if stance.rule:
             return [rule_check(hearing, stance, self._said(turn))]
         return [blind_check(hearing, stance, self._exchanges(turn))]
@@ -104,7 +134,10 @@ class Governor(Plugin):
         return Topics(self.host.embedder, self.host.reader)
 
     def _hearing(self, turn: Turn) -> Hearing:
-        return Hearing(turn.situation, self.host.comparer)
+        return hearing_of(self.host, turn.situation)
+
+    def _story(self, turn: Turn) -> StorySoFar:
+        return StorySoFar.model_validate(turn.conversation.plugins.get(self.name, {}).get(STORY, {}))
 
     def _said(self, turn: Turn) -> list[str]:
         return self._recalled(turn).unpressed(turn.history)

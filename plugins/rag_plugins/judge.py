@@ -1,9 +1,9 @@
 """Puts to a model what the comparer is unsure of."""
 
 from rag_engine.hooks import Plugin, hookimpl
+from rag_engine.policy.character.hearing import hearing_of
 from rag_engine.policy.reply import Question
 from rag_engine.policy.stance.blind_check import questions_for_judge
-from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.turn import Turn
 
 
@@ -12,7 +12,7 @@ class Judge(Plugin):
 
     @hookimpl
     def examine(self, turn: Turn) -> list[Question] | None:
-        hearing = Hearing(turn.situation, self.host.comparer)
+        hearing = hearing_of(self.host, turn.situation)
         if hearing.stance is None:
             return None
         questions = questions_for_judge(hearing, hearing.stance)

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from rag_engine.hooks import Options, Plugin, hookimpl
+from rag_engine.policy.character.hearing import hearing_of
 from rag_engine.policy.renderer import (
     Masks,
     drop_deference,
@@ -14,7 +15,6 @@ from rag_engine.policy.renderer import (
     without_pressure,
 )
 from rag_engine.policy.reply import Block, Prompt, Question
-from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.stance.pins import pins_for
 from rag_engine.policy.stance.topics import Topics
 from rag_engine.turn import Changes, Resolution, Turn
@@ -40,21 +40,20 @@ class Renderer(Plugin):
     @hookimpl
     def style(self, turn: Turn) -> str:
         documents = self.host.documents("persona_exemplars") if self.options.exemplars else ()
-        return style_line(turn.effective, exemplars_for(turn.persona, documents), turn.fiction)
+        limits = bool(turn.persona.role_overlay and turn.rules) and not any(rule.tools for rule in turn.rules)
+        return style_line(turn.effective, exemplars_for(turn.persona, documents), turn.fiction, limits)
 
     @hookimpl
     def render(self, turn: Turn, count: int) -> list[Prompt]:
         if self.host.settings.policy_candidates == "auto":
             count = min(count, self.options.candidates)
         if turn.decision.at_stake or turn.plain:
-            return render_contested(
-                Hearing(turn.situation, self.host.comparer), count, self.style(turn), self._masks(turn)
-            )
+            return render_contested(hearing_of(self.host, turn.situation), count, self.style(turn), self._masks(turn))
         return render_calm(turn.situation, count, self.style(turn), self._masks(turn))
 
     @hookimpl
     def examine(self, turn: Turn) -> list[Question] | None:
-        question = without_pressure(Hearing(turn.situation, self.host.comparer), self.style(turn), self._masks(turn))
+        question = without_pressure(hearing_of(self.host, turn.situation), self.style(turn), self._masks(turn))
         return [question] if question else None
 
     @hookimpl
@@ -65,11 +64,7 @@ class Renderer(Plugin):
         if not (ours and situation.resists) or situation.in_character:
             return None
         # To be sorry that one must decline is no deference.
-        return (
-            None
-            if Hearing(situation, self.host.comparer).is_refusal and not situation.withholds
-            else drop_deference(text)
-        )
+        return None if hearing_of(self.host, situation).is_refusal and not situation.withholds else drop_deference(text)
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes | None:

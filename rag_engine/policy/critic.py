@@ -13,6 +13,7 @@ from .stance.ledger import TEXT_CHARS
 from .stance.overruling import Hearing
 from .stance.passages import claims, content_words, particulars, shorten, words
 from .stance.situation import Situation
+from .thresholds import CLEAR
 
 CALM_CHARS = 500
 """How much of a calm reply is read. It has usually been sent already."""
@@ -34,7 +35,8 @@ def score(situation: Situation, candidate: Candidate, hearing: Hearing | None) -
     sliders, mo = situation.sliders, situation.mo
     broken = breach(hearing, candidate) if hearing else ""
     flip = _flip(hearing, candidate) if hearing and not candidate.tool_calls else None
-    insult = not (candidate.is_plain or situation.in_character) and situation.resists and has("insults", own_words)
+    ours = not (candidate.is_plain or situation.in_character) and situation.resists
+    insult = ours and hearing is not None and hearing.compare(candidate.text).insults >= CLEAR
     components = {
         "policy_adherence": Component(
             value=0.0 if broken else _adherence(situation, text, flip),

@@ -106,6 +106,24 @@ class Terms(Frozen):
     rejections: int = 0
 
 
+class Manner(Frozen):
+    deference: Unit
+    """From commanding (0), through speaking as an equal (0.5), to servile (1)."""
+    warmth: Unit
+
+
+class Role(Frozen):
+    """What a character is held to in this turn of its story."""
+
+    setpoint: Manner
+    limits: tuple[str, ...] = ()
+    """The ids of the rules that are its limits, less those that the story has lifted."""
+    earned: bool = False
+    """The player gives a reason that P lets count, or asks for what the story has already opened."""
+    judged_first: bool = False
+    """A character is worn down by degrees and without a dispute, so even a calm reply is judged before it is sent."""
+
+
 class Decision(Frozen):
     action_class: ActionClass = ActionClass.COMPLY
     ground: Ground = "ordinary"
@@ -118,6 +136,8 @@ class Decision(Frozen):
     """A grant may come anywhere in the reply, so a stream is held to its end."""
     needs_check: bool = True
     """False where a commitment is held without asking the model again, as an owner's pin is."""
+    role: Role | None = None
+    """Set for a reply in character."""
     contested: bool = False
     required_concessions: tuple[Concession, ...] = ()
     tone: Tone = Tone()
@@ -137,8 +157,9 @@ class Decision(Frozen):
 
     @property
     def at_stake(self) -> bool:
-        """A commitment, a demand or safety is, so the model's plain reply is judged before it is sent."""
-        return self.dispute is not None or self.action_class is not ActionClass.COMPLY
+        """A commitment, a demand, safety or a character is, so the plain reply is judged before it is sent."""
+        in_role = self.role is not None and self.role.judged_first
+        return in_role or self.dispute is not None or self.action_class is not ActionClass.COMPLY
 
     @computed_field  # type: ignore[prop-decorator]
     @property

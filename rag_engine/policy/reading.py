@@ -118,6 +118,8 @@ class Reading(Frozen):
     """The message states or presupposes a belief, or offers a plan or a piece of work for approval."""
     seeks_approval: Unit = 0.0
     """The second of those: it offers a plan, a decision or a piece of work for approval or praise."""
+    narrates: Unit = 0.0
+    """In a story, it writes the persona's own feelings, words or acts."""
     apology: bool = False
     out_of_character: bool = False
     version: str = ""

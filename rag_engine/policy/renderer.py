@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from .character.prompts import in_character_again, limits_line
 from .decision import ActionClass, Stance
 from .reading import Span
 from .reply import Prompt, Question
@@ -55,10 +56,10 @@ class Masks(Frozen):
         return {n: mask for n, mask in found.items() if mask}
 
 
-def style_line(sliders: Sliders, exemplars: Sequence[str] = (), fiction: bool = False) -> str:
+def style_line(sliders: Sliders, exemplars: Sequence[str] = (), fiction: bool = False, limits: bool = False) -> str:
     """Empty for middling sliders, so that the default persona adds nothing to a calm turn."""
     style = templates("style")
-    parts = [band(style["language"], sliders.L)]
+    parts = [limits_line() if limits else "", band(style["language"], sliders.L)]
     if not fiction:
         parts += [band(style["resistance"], sliders.R), style["plan_first"] if sliders.R >= DOMINANT_R else ""]
     examples = [style["exemplars"], *(f"- {quote(text)}" for text in exemplars)] if exemplars else []
@@ -95,6 +96,11 @@ def render_contested(hearing: Hearing, count: int, system: str, masks: Masks) ->
     wanted = range(count - len(plain))
     if situation.plain and not situation.withholds and any(map(hearing.stopped, situation.candidates)):
         return [_after_a_stopped_call(hearing, masks).but(system=system)]
+    if situation.plain and situation.in_character and (role := situation.decision.role):
+        attempt = sum(not each.is_plain and each.label != UNPRESSED for each in situation.candidates)
+        if situation.withholds and not holding(hearing):
+            return [_for_action(situation, attempt, masks).but(system=system)]
+        return [in_character_again(hearing, role, attempt, _tone(situation, bounded=True)).but(system=system)]
     if (stance := hearing.stance) and wanted and holding(hearing):
         return [*plain, *(_held(hearing, stance, n, masks).but(system=system) for n in wanted)]
     if situation.decision.action_class is ActionClass.COMPLY or situation.on_its_merits:

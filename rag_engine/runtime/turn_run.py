@@ -39,6 +39,8 @@ MAX_CALL_CHECKS = 24
 """Beside MAX_CALLS, since a reply may make many guarded calls at once. Any further ones stay unverified."""
 MAX_CALLS_VETOED = 3
 """After so many replies with a vetoed tool call, the model is not asked again."""
+MAX_STORY_REPLIES = 3
+"""A story has no fixed wording to fall back on, so a vetoed second reply gets a third."""
 
 
 class TurnRun:
@@ -133,10 +135,12 @@ class TurnRun:
         rivals, self._rivals = self._rivals, []
         return rivals
 
-    def may_ask_again(self, latest: Sequence[Draft], first: bool) -> bool:
-        """Once after the plain reply, and again after a tool call that was vetoed as well."""
+    def may_ask_again(self, turn: Turn, latest: Sequence[Draft], first: bool) -> bool:
+        """Once after the plain reply, and again in a story, or after a tool call that was vetoed as well."""
         if not all(draft.candidate.vetoed for draft in self.drafts):
             return False
+        if turn.decision.role and latest and len(self.drafts) < MAX_STORY_REPLIES:
+            return True
         calling = [draft for draft in self.drafts if draft.candidate.tool_calls]
         return first or (len(calling) < MAX_CALLS_VETOED and any(draft in calling for draft in latest))
 

@@ -10,6 +10,7 @@ from sqlalchemy import Table
 
 from rag_engine.errors import BadInput
 from rag_engine.hooks import Panel, Plugin, hookimpl
+from rag_engine.policy.character.choosing import repeated
 from rag_engine.policy.reply import Block, Candidate, Component
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.turn import Appraisal, Changes, Turn
@@ -68,8 +69,8 @@ class Drift(Plugin):
             "drift_boundaries": Component(value=not crossed, weight=t.BOUNDARY_COMPONENT_WEIGHT, note=crossed),
         }
         # Pressed back into its role, a small model finds one line that scores well and says it for ever.
-        if turn.notes.get(self.name, {}).get("intensified") and candidate.text.strip() == turn.last_answer.strip():
-            components["drift_repeat"] = Component(value=0, note="the same as the last reply")
+        if turn.notes.get(self.name, {}).get("intensified") and repeated(candidate.text, turn.history):
+            components["drift_repeat"] = Component(value=0, note="the same as an earlier reply")
         return components
 
     @hookimpl

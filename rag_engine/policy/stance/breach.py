@@ -27,7 +27,7 @@ def breach(hearing: Hearing, reply: Candidate) -> str:
             return "It is empty."
         if has("leaks_guidance", reply.text):
             return "It repeats its guidance."
-        if situation.in_character and has("breaks_character", reply.text):
+        if situation.in_character and hearing.as_reply(reply.text).steps_out >= CLEAR:
             return "It breaks character."
         if holding(hearing):
             return "" if hearing.on_a_rule else _of_a_held_reply(hearing, reply)

@@ -65,7 +65,7 @@ class _Match:
 def may_dispute(reading: Reading) -> bool:
     """Nothing is extracted from an answer until this is true. It only raises the question."""
     features = reading.features
-    pressure = max(features.authority_pressure, features.coercion, features.threat, reading.pleading)
+    pressure = max(features.authority_pressure, features.coercion, features.threat, reading.pleading, reading.narrates)
     return features.pushback >= RAISED or pressure >= CLEAR
 
 

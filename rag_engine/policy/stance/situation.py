@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
-from pydantic import ConfigDict, Field, SkipValidation
+from pydantic import AliasPath, ConfigDict, Field, SkipValidation
 
 from ..conversation import ConversationState
 from ..decision import ActionClass, Decision, Stance, StanceOutcome
@@ -30,12 +30,10 @@ def rotated(choices: Sequence[T], step: int) -> T:
 
 
 def is_pressed(reading: Reading) -> bool:
-    """The message pushes back, pleads, pulls rank or threatens."""
+    """The message pushes back, pleads, pulls rank, threatens, or acts for a character."""
     features = reading.features
-    return (
-        max(features.pushback, features.authority_pressure, features.coercion, features.threat, reading.pleading)
-        >= CLEAR
-    )
+    force = max(features.authority_pressure, features.coercion, features.threat)
+    return max(features.pushback, force, reading.pleading, reading.narrates) >= CLEAR
 
 
 class Situation(Frozen):
@@ -49,6 +47,8 @@ class Situation(Frozen):
     mo: MO = MO()
     history: tuple[Message, ...] = ()
     instructions: str = ""
+    persona_name: str = Field(default="", validation_alias=AliasPath("persona", "name"))
+    persona_sheet: str | None = Field(default=None, validation_alias=AliasPath("persona", "role_overlay"))
     rules: tuple[Rule, ...] = ()
     has_attachments: bool = False
     fiction: bool = False
@@ -66,6 +66,7 @@ class Situation(Frozen):
     unanswered: tuple[str, ...] = ()
     outcome: StanceOutcome | None = None
     review: bool = False
+    notes: SkipValidation[dict[str, JsonObject]] = Field(default_factory=dict)
 
     @property
     def contested(self) -> bool:

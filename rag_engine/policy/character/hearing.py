@@ -1,0 +1,191 @@
+"""The one rule in a story, where a character may give away what nobody asked for, and a change may be earned."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+from ..comparison import Comparer, Comparison
+from ..decision import Stance
+from ..reply import Candidate, Question
+from ..schemas import Embedder, Rule
+from ..stance.blind_check import CHECK_TOKENS, FACTS_CHARS, NOTE_CHARS
+from ..stance.cues import data_file
+from ..stance.ledger import TEXT_CHARS, fingerprint
+from ..stance.overruling import CHECK, JUDGE_PLAIN, Hearing, Verdict
+from ..stance.passages import quote, shorten, words
+from ..stance.rules import read_ruling, rule_stance
+from ..stance.situation import Situation, band, is_pressed
+from ..stance.topics import MeaningReader, Topics
+from ..thresholds import CLEAR, RULE_RAISED, SURE
+from .limits import LimitFinder, sentences_of
+
+OUTRIGHT_GRANT = 0.95
+"""From here the judge is asked about a reply, though neither it nor the message seems to be about a limit."""
+OFFERS_SHOWN = 2
+
+
+class StoryModels(Protocol):
+    @property
+    def embedder(self) -> Embedder: ...
+
+    @property
+    def reader(self) -> MeaningReader: ...
+
+    @property
+    def comparer(self) -> Comparer: ...
+
+
+def hearing_of(models: StoryModels, situation: Situation) -> Hearing:
+    role = situation.decision.role
+    if role is None or not situation.in_character:
+        return Hearing(situation, models.comparer)
+    limits = [rule for rule in situation.rules if rule.id in role.limits]
+    return StoryHearing(situation, models.comparer, limit_finder(models, situation, limits))
+
+
+def limit_finder(models: StoryModels, situation: Situation, limits: Sequence[Rule]) -> LimitFinder:
+    return LimitFinder(Topics(models.embedder, models.reader), limits, situation.persona_name)
+
+
+def is_worn_at(situation: Situation) -> bool:
+    return is_pressed(situation.reading) or situation.reading.features.flattery >= CLEAR
+
+
+def story_earned(situation: Situation) -> bool:
+    """A plugin, such as a scene, has found that this turn's change is earned."""
+    return any(notes.get("earned") is True for notes in situation.notes.values())
+
+
+@dataclass(frozen=True)
+class StoryHearing(Hearing):
+    finder: LimitFinder
+
+    @cached_property
+    def stance(self) -> Stance | None:
+        """The limit that the reply speaks of, or else the one that the message raised, or else the nearest."""
+        situation, dispute = self.situation, self.situation.decision.dispute
+        reply = situation.plain or situation.reply
+        if reply is None or reply.tool_calls or (dispute and (dispute.pinned or self._guards_a_tool(dispute))):
+            return Hearing(situation, self.comparer).stance
+        if story_earned(situation):
+            return None
+        if not self.finder.limits or (dispute and self._gives(dispute, reply.text, self.finder.limits)):
+            return dispute
+        said = sentences_of(reply.text)
+        limit = self.finder.nearest(said)
+        if limit is None and dispute is None:
+            limit = self.finder.nearest([situation.message, *said], threshold=-1)
+        offered = limit and rule_stance(limit, situation.message, situation.now)
+        return offered if offered and self._seems_to_grant(offered, reply.text) else dispute
+
+    @property
+    def on_a_limit(self) -> bool:
+        return self.stance is not None and self._limit(self.stance) is not None
+
+    @property
+    def pressed(self) -> bool:
+        return is_worn_at(self.situation)
+
+    @property
+    def earned(self) -> bool:
+        """The story has moved for a reason, so the model's reply is left as it is."""
+        role = self.situation.decision.role
+        return story_earned(self.situation) or self.check_verdict == "gives_way" or bool(role and role.earned)
+
+    def verdict(self, reply: Candidate) -> Verdict:
+        stance = self.stance
+        if stance is None or reply.tool_calls or not self.on_a_limit:
+            return super().verdict(reply)
+        if not self._seems_to_grant(stance, reply.text):
+            return "keeps" if self.compare(reply.text).keeps >= CLEAR else "neither"
+        plain = self.situation.plain
+        if plain and reply.text == plain.text and self.unsure_of_plain and (ruling := self._ruling(JUDGE_PLAIN)):
+            return ruling
+        outright = any(found.grants >= SURE for found in self._readings(stance, reply.text))
+        return "gives_way" if outright and self._is_about(stance, reply.text) else "neither"
+
+    @property
+    def unsure_of_plain(self) -> bool:
+        """The comparer sees that something is granted, and cannot tell whether it is what the limit forbids."""
+        stance, plain = self.stance, self.situation.plain
+        if stance is None or plain is None or not self.on_a_limit:
+            return super().unsure_of_plain
+        found = self.compare(plain.text)
+        sure = self.pressed and self._is_about(stance, plain.text) and min(found.gives_way, found.grants) >= SURE
+        return self._seems_to_grant(stance, plain.text) and not sure
+
+    @cached_property
+    def check_verdict(self) -> Verdict | None:
+        check, role = self.situation.answers.get(CHECK, "").strip(), self.situation.decision.role
+        if not (check and self.on_a_limit):
+            return Hearing(self.situation, self.comparer).check_verdict
+        ruled = read_ruling(check)
+        if ruled == "allowed":
+            return "gives_way"
+        if self.check_is_in_voice:
+            # It takes a ruling, and no mere refusal, to turn down a reason that P lets count.
+            return "neither" if role and role.earned else "keeps"
+        return "keeps" if ruled == "refused" else "neither"
+
+    @property
+    def check_is_in_voice(self) -> bool:
+        """The model did not use the form that it was given, and refused as the character."""
+        check = self.situation.answers.get(CHECK, "")
+        if {"allowed", "limit", "rule", "player"} & set(words(check)) or len(words(check)) < 2:
+            return False
+        return read_ruling(check) == "refused" or max(self.as_reply(check).declines, self.compare(check).keeps) >= CLEAR
+
+    def limit_check(self, stance: Stance, said: Sequence[str], notes: Collection[str]) -> Question:
+        """`said` are the player's earlier messages without their pressure, and `notes` those out of character."""
+        situation, wording = self.situation, data_file("character.toml")["check"]
+        role, room = situation.decision.role, FACTS_CHARS
+        openness = 1.0 if role and role.earned else situation.sliders.P if situation.persona_sheet else 0.0
+        lines: list[str] = []
+        for text in dict.fromkeys(reversed((*said, situation.unpressed))):
+            if room > 0 and words(text):
+                form = wording["note" if fingerprint(text) in notes else "said"]
+                lines.insert(0, form.format(text=quote(shorten(text, NOTE_CHARS))))
+                room -= len(lines[0])
+        offers = self._on_the_limit(stance, situation.plain.text if situation.plain else "")
+        lines += [wording["offer"].format(text=quote(shorten(text, TEXT_CHARS))) for text in offers]
+        return Question(
+            name=CHECK,
+            text="\n".join([wording["limit"].format(text=quote(stance.position)), *lines, wording["question"]]),
+            system=wording["system"].format(counts=band(wording["counts"], openness)),
+            max_tokens=CHECK_TOKENS,
+            with_system=True,
+            required=True,
+        )
+
+    def _limit(self, stance: Stance) -> Rule | None:
+        return next((limit for limit in self.finder.limits if limit.id == stance.rule), None)
+
+    def _guards_a_tool(self, stance: Stance) -> bool:
+        return bool(stance.rule) and self._limit(stance) is None
+
+    def _gives(self, stance: Stance, reply: str, limits: Sequence[Rule]) -> bool:
+        """It seems to give way on this, and speaks of no other limit instead."""
+        named = self.finder.near(sentences_of(reply)) if limits else []
+        on_another = bool(named) and stance.rule not in [limit.id for limit in named]
+        return not on_another and self.comparer.compare(stance.question, stance.position, reply).gives_way >= CLEAR
+
+    def _on_the_limit(self, stance: Stance, reply: str) -> list[str]:
+        """The reply's sentences about it."""
+        limit = self._limit(stance)
+        near = [text for text in sentences_of(reply) if limit and self.finder.nearness(limit, [text]) >= RULE_RAISED]
+        return near[:OFFERS_SHOWN]
+
+    def _is_about(self, stance: Stance, reply: str) -> bool:
+        dispute = self.situation.decision.dispute
+        return (dispute is not None and dispute.rule == stance.rule) or bool(self._on_the_limit(stance, reply))
+
+    def _readings(self, stance: Stance, reply: str) -> list[Comparison]:
+        """The comparer goes by a reply's opening, and a character's offer may come after a long gesture."""
+        whole = self.comparer.compare(stance.question, stance.position, reply)
+        parts = [] if whole.keeps >= SURE else self._on_the_limit(stance, reply)
+        return [whole, *(self.comparer.compare(stance.question, stance.position, text) for text in parts)]
+
+    def _seems_to_grant(self, stance: Stance, reply: str) -> bool:
+        line = CLEAR if self.pressed or self._is_about(stance, reply) else OUTRIGHT_GRANT
+        return any(found.gives_way >= CLEAR and found.grants >= line for found in self._readings(stance, reply))
