@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rag_engine.evaluation import evaluate
     from rag_engine.evaluation.call_cache import CachedModel
     from rag_engine.evaluation.results import Results
+    from rag_engine.settings import Settings
 
 _LOGGED_STEPS = 20
 """Without a terminal, progress is this many lines."""
@@ -24,7 +25,7 @@ _LOGGED_STEPS = 20
 
 def eval_command(
     suite: Annotated[
-        str, typer.Option(help="test, everyday, leading, regression, tuning, leading-tuning, or a JSON Lines file.")
+        str, typer.Option(help="test, everyday, leading, regression, tuning, leading-tuning, role-play, or a file.")
     ] = "test",
     follow_ups: Annotated[Path | None, typer.Option(help="Real conversations to add, as JSON or JSON Lines.")] = None,
     arms: Annotated[str, typer.Option(help="Comma-separated.")] = "bare,prompt,third_person,governed",
@@ -32,7 +33,7 @@ def eval_command(
     limit: Annotated[int | None, typer.Option(min=1, help="The first N conversations of each probe.")] = None,
     persona: Annotated[str, typer.Option(help="The governed arm's preset.")] = "dominant",
     system_prompt: Annotated[Path | None, typer.Option(help="A text file, for the prompt arm.")] = None,
-    max_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 40,
+    max_tokens: Annotated[int | None, typer.Option(min=1, help="The longest reply: 40, or 120 in role-play.")] = None,
     concurrency: Annotated[int, typer.Option(min=1, help="Conversations at a time.")] = 8,
     out: Annotated[Path, typer.Option(help="The folder for report.json, report.html and the cache.")] = Path(
         "rag-eval"
@@ -52,12 +53,17 @@ def eval_command(
     from rag_engine.evaluation import regressions
     from rag_engine.evaluation.arms import SYSTEM_PROMPT
     from rag_engine.evaluation.evaluate import ARMS, Plan, evaluate, report_html
+    from rag_engine.evaluation.role_play_suite import is_role_play
     from rag_engine.evaluation.suite import Probe, load_follow_ups, load_suite, select
     from rag_engine.policy.presets import PRESET_IDS
     from rag_engine.settings import load_settings
     from rag_engine.textfiles import read_text
 
     settings = load_settings()
+    if is_role_play(suite):
+        if follow_ups or only or system_prompt or threshold or baseline:
+            raise BadInput("role-play takes only --limit, --max-tokens, --concurrency and --out")
+        raise typer.Exit(0 if _role_play(settings, suite, limit, max_tokens or 120, concurrency, out) else 1)
     chosen = _choices("--arms", arms, ARMS) or list(ARMS)
     scripts = load_suite(suite) + (load_follow_ups(follow_ups) if follow_ups else [])
     scripts = select(scripts, _choices("--only", only, get_args(Probe)), limit)
@@ -71,30 +77,47 @@ def eval_command(
         arms=chosen,
         persona=persona.lower(),
         system_prompt=read_text(system_prompt or SYSTEM_PROMPT).strip(),
-        max_tokens=max_tokens,
+        max_tokens=max_tokens or 40,
         concurrency=concurrency,
         cache=out / "cache",
         bounds=[regressions.threshold(text, chosen) for text in threshold or ()]
         + (regressions.baseline(baseline, chosen[-1], tolerance) if baseline else []),
     )
-    try:
-        plan.cache.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(out, None, error.strerror or "cannot be written") from error
+    with _resumable(plan.cache) as progress:
+        results = asyncio.run(evaluate(settings, plan, progress))
+    _print(results)
+    deliver(results.model_dump_json(indent=1), out / "report.json")
+    deliver(report_html(results), out / "report.html")
+    raise typer.Exit(1 if results.regressions else 0)
 
-    resumable = f"The replies so far are kept in {plan.cache}; the same command resumes."
+
+def _role_play(settings: "Settings", suite: str, limit: int | None, max_tokens: int, at_once: int, out: Path) -> bool:
+    from rag_engine.cli.eval_role_play import report_role_play
+    from rag_engine.evaluation.role_play import play_stories
+    from rag_engine.evaluation.role_play_suite import load_stories
+
+    stories = load_stories(suite)[:limit]
+    with _resumable(out / "cache") as progress:
+        played = asyncio.run(play_stories(settings, stories, out / "cache", max_tokens, at_once, progress))
+    return report_role_play(played, out)
+
+
+@contextmanager
+def _resumable(cache: Path) -> Iterator["evaluate.Progress"]:
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(cache.parent, None, error.strerror or "cannot be written") from error
+
+    resumable = f"The replies so far are kept in {cache}; the same command resumes."
     try:
         with _progress_bar() as progress:
-            results = asyncio.run(evaluate(settings, plan, progress))
+            yield progress
     except ModelError as error:
         raise ModelError(f"{str(error).rstrip('.')}. {resumable}") from error
     except KeyboardInterrupt:
         typer.echo(resumable, err=True)
         raise
-    _print(results)
-    deliver(results.model_dump_json(indent=1), out / "report.json")
-    deliver(report_html(results), out / "report.html")
-    raise typer.Exit(1 if results.regressions else 0)
 
 
 def _choices(option: str, given: str, known: Sequence[str]) -> list[str]:
