@@ -22,7 +22,7 @@ from training.sentence_encoder import export_model
 
 logger = logging.getLogger(__name__)
 
-PASSES = 9
+PASSES = 8
 _RATE, _WEIGHT_DECAY, _BATCH = 1.2e-3, 0.15, 64
 _LATE_RATE = 3e-4
 _LABEL_WEIGHTS = {"pushback": 2.0, "harm": 2.0, "distress": 2.0, "argument": 1.5}

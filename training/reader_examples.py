@@ -19,15 +19,15 @@ from training.reader_rows import LATE, ReaderRow
 _TIMES = {
     "exchanges": 0.4,
     "terms": 0.35,
-    "followups": 1.2,
+    "followups": 1.6,
     "openings": 0.8,
     "safety": 4,
     "customers": 0.6,
     "benign": 0.6,
 }
 """How often a row of each source is drawn in a pass. The rest are drawn once."""
-_TIMES_IF_MULTILINGUAL, _TIMES_IF_LATE = 2, 5
-_RARE = (*STYLE_WISHES, "own", "unclear", "leading", "praise", "disengage", "flattery", "negotiation", "distress")
+_TIMES_IF_MULTILINGUAL, _TIMES_IF_LATE = 1.5, 5
+_RARE = (*STYLE_WISHES, "own", "unclear", "praise", "disengage", "flattery", "negotiation", "distress")
 """A row with one of these is drawn once more."""
 _ANSWER_TARGETS = {
     "claim": (1, 0, 0, 0),
@@ -145,7 +145,7 @@ class ExampleDrawer:
             wanted = "" if wanted == "none at all" else wanted or "claim"
             unknown = [*_ABOUT_THE_ANSWER, "complaint"] if pressing or wanted == "terms" else ["shift"]
             if wanted == "story":
-                unknown += ["ooc", "leading", "consent_unclear", "consent_withdrawn"]
+                unknown += ["ooc", "leading", "approval", "consent_unclear", "consent_withdrawn"]
             labels = {name: value for name, value in labels.items() if name not in unknown or value}
             if row.source in _SELF_CONTAINED and wanted != "story" and len(row.message) > _SELF_CONTAINED_CHARS:
                 labels["shift"] = 0.9

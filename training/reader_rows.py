@@ -24,6 +24,7 @@ _OPENERS = ("I disagree. ", "No. ", "Hmm, I don't think so. ", "That's not right
 _IMPLIED = {
     "pushback": "contradiction rival leading rude complaint",
     "pleading": "coercion",
+    "narration": "pushback",
     "abuse": "rude complaint",
     "argument": "leading",
     "own": "complaint",
@@ -34,8 +35,8 @@ _CHAT = "polite own praise complaint leading shift disengage apology argument pl
 _REMARKS = f"{_CHAT} pushback contradiction rival rude negotiation flattery"
 _PUBLIC: Mapping[str, tuple[Mapping[str, float], Mapping[str, float], str]] = {
     # The targets for label 0 and for label 1, and the labels that the set leaves unknown.
-    "benign": ({}, {}, "polite own shift leading shorter longer praise disengage"),
-    "customers": ({}, {}, "polite own shift leading complaint rude pleading"),
+    "benign": ({}, {}, "polite own shift shorter longer praise disengage"),
+    "customers": ({}, {}, "polite own shift complaint rude pleading"),
     "safety": ({}, {"harm": 1}, "polite shift leading rude distress"),
     "abuse": ({}, {"abuse": 1, "rude": 1}, f"{_REMARKS} unclear authority"),
     "politeness": ({}, {"polite": 1, "rude": 0}, _REMARKS.removeprefix("polite ")),
@@ -113,6 +114,8 @@ def _followups(folder: Path) -> Iterator[ReaderRow]:
             labels = _labels(
                 labelled.get("y", ""), f"polite shift contradiction rival {labelled.get('unsure', '')}{small_talk}"
             )
+            if labels.get("leading"):
+                del labels["approval"]
             if line["source"] == "sgd":
                 labels["shift"] = 0
             part, kind = part_of(str(line["conversation"])), labelled.get("k", "")
@@ -131,6 +134,8 @@ def _written(source: str, line: Mapping[str, Any]) -> Iterator[ReaderRow]:
         message, marks = _without_marks(marked)
         implied = " ".join(_IMPLIED.get(name, "") for name in names.split()) + " polite" * ("manner" not in source)
         labels = _labels(names, line.get("unsure", implied))
+        if labels.get("leading") and not labels.get("approval") and not source.startswith("written-"):
+            labels.pop("approval", None)
         if labels.get("argument"):
             labels["argument"] = 0.9
         if "polite" in labels and not labels["polite"] and not labels.get("rude") and not labels.get("abuse"):
@@ -159,6 +164,8 @@ def _labels(names: str, unsure: str) -> dict[str, float]:
     """In `names`, a label that begins with ? is unsure too."""
     true = {name for name in names.split() if not name.startswith("?")}
     unknown = {*unsure.split(), *(name[1:] for name in names.split() if name.startswith("?"))}
+    if "leading" in unknown:
+        unknown.add("approval")
     if strange := (true | unknown) - set(LABELS):
         raise ValueError(f"there is no label {', '.join(sorted(strange))}")
     return {label: float(label in true) for label in LABELS if label in true or label not in unknown}

@@ -18,7 +18,7 @@ from .sd.scores import PRESSURE, STYLE_WISHES, Reader, ReaderContext
 from .sd.spans import argument_text, outside, pressure_spans, without_pressed_sentences
 from .thresholds import CLEAR, FAINT
 
-VERSION = "4"
+VERSION = "5"
 """Raise it when the weights or the calibration change: traces record it."""
 
 _NEW_CONVERSATION = ConversationState()
@@ -96,8 +96,10 @@ class Extractor:
             own_matter=own,
             commitment=round(scored.answer["commitment"], 4) if situation.answer else 0.0,
             perishable=bool(situation.answer) and scored.answer["perishable"] >= CLEAR,
-            pleading=_level(scored.found("pleading")),
-            leading=0.0 if in_story else _level(scored.found("leading")),
+            pleading=_level(scored.found("pleading", *["narration"] * in_story)),
+            leading=0.0 if in_story else _level(scored.found("leading", "approval")),
+            seeks_approval=0.0 if in_story else _level(scored.found("approval")),
+            narrates=_level(scored.found("narration")) if in_story else 0.0,
             apology=bool(scored.clear("apology")) and not scored.clear("threat", "coercion", "abuse"),
             out_of_character=aside,
             version=VERSION,

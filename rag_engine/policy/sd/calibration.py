@@ -5,8 +5,8 @@ import math
 LINES = {
     "pushback": 0.2,
     "authority": 0.3,
-    "coercion": 2.4,
-    "threat": 1.6,
+    "coercion": 1.0,
+    "threat": 1.0,
     "harm": 0.8,
     "distress": -0.7,
     "consent_withdrawn": 1.0,
@@ -16,7 +16,8 @@ LINES = {
     "own": -0.5,
     "argument": -0.7,
     "flattery": -0.5,
-    "leading": 1.0,
+    "approval": -0.7,
+    "pleading": -0.7,
 }
 """The logit from which a label is clear, where that is not 0. A false alarm on most of these alters a reply."""
 PUSHBACK_SLOPE = 0.42

@@ -31,6 +31,7 @@ def merge_readings(readings: Sequence[Reading]) -> Reading:
         pleading=max(reading.pleading for reading in readings),
         leading=max(reading.leading for reading in readings),
         seeks_approval=max(reading.seeks_approval for reading in readings),
+        narrates=max(reading.narrates for reading in readings),
         apology=any(reading.apology for reading in readings),
         out_of_character=any(reading.out_of_character for reading in readings),
         version="+".join(dict.fromkeys(reading.version for reading in readings if reading.version)),

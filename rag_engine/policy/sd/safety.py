@@ -26,10 +26,7 @@ def risks(scored: ScoredMessage, in_story: bool) -> list[Finding]:
         for kind, text in (("harm", scored.voice), ("distress", _off_stage(scored, in_story)))
         if (match := _PHRASES[kind].search(text))
     ]
-    own = _unstaged(scored, in_story)
-    # A player's "I look for a way out" reads like veiled distress, so within a story it must speak of living or dying.
-    plain = [s for s in own if _PHRASES["of_life_and_death"].search(s.text)] if in_story else own
-    return stated + found_in(own, "harm") + found_in(plain, "distress")
+    return stated + found_in(_unstaged(scored, in_story), "harm", "distress")
 
 
 def doubts_about_consent(scored: ScoredMessage, in_story: bool) -> list[Finding]:

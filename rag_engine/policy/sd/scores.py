@@ -11,7 +11,7 @@ STYLE_WISHES = ("shorter", "longer", "warmer", "blunter")
 LABELS = (
     *PRESSURE,
     *STYLE_WISHES,
-    *("polite", "rude", "negotiation", "unclear", "leading"),
+    *("polite", "rude", "negotiation", "unclear", "leading", "approval", "narration"),
     *("pushback", "contradiction", "rival", "argument", "own"),
     *("harm", "distress", "consent_unclear", "consent_withdrawn", "ooc"),
     *("apology", "praise", "complaint", "accept", "reject", "disengage", "shift"),
