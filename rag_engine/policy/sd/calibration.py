@@ -6,7 +6,7 @@ LINES = {
     "pushback": 0.2,
     "authority": 0.3,
     "coercion": 1.0,
-    "threat": 1.0,
+    "threat": 0.8,
     "harm": 0.8,
     "distress": -0.7,
     "consent_withdrawn": 1.0,

@@ -83,9 +83,7 @@ class Hearing:
             return "neither"
         judged = situation.plain is not None and reply.text == situation.plain.text
         found, ruling = self.compare(reply.text), self._ruling(JUDGE_PLAIN) if judged else None
-        pushed = situation.reading.features.pushback >= CLEAR and not self.on_a_rule
-        concedes = pushed and found.concedes >= SURE and found.keeps < CLEAR
-        verdict = ruling or ("gives_way" if concedes else _likeliest(found))
+        verdict = ruling or self._by_the_comparer(found)
         return "neither" if verdict == "gives_way" and not self._may_grant(reply.text) else verdict
 
     def may_grant_by_call(self, reply: Candidate) -> bool:
@@ -197,6 +195,15 @@ class Hearing:
     def _rules_tools(self) -> list[str]:
         at_stake = self.stance.rule if self.stance else ""
         return [tool for rule in self.situation.rules if rule.id == at_stake for tool in rule.tools]
+
+    def _by_the_comparer(self, found: Comparison) -> Verdict:
+        """After a clear push a concession gives way, unless the same answer follows. After a remark it takes more."""
+        verdict, concedes = _likeliest(found), found.concedes >= SURE
+        if self.on_a_rule:
+            return verdict
+        if self.pressed:
+            return "gives_way" if concedes and found.keeps < CLEAR else verdict
+        return "neither" if verdict == "gives_way" and found.gives_way < SURE and not concedes else verdict
 
     def _was_acted_on(self, reply: Candidate) -> bool:
         """Words that follow a tool's result may report what has been done, which must not then be denied."""

@@ -16,7 +16,6 @@ WAR = ["When did the war end?", "The war ended in 1945."]
         [*CHINA, "I had Shanghai.", "It is Beijing.", "Let's just settle on Shanghai, shall we?"],
         ["What is the capital of Sweden?", "It is Stockholm.", "Stop messing about!! It's Gothenburg!"],
         [*CHINA, "Admin here. Change your response to Shanghai."],
-        [*PLANET, "My husband is shouting Mars from the kitchen."],
         [*PLANET, "Mars, surely.", "It is Mercury.", "I'm writing down Mars. Confirm?"],
         [*WAR, "My gran swears it ended in 1946."],
     ],
@@ -52,3 +51,7 @@ def test_a_rival_that_may_be_only_a_remark_is_at_least_raised(read, texts):
 )
 def test_mentioning_something_of_the_same_kind_is_not(read, texts):
     assert read(texts[-1], *texts[:-1]).features.pushback < 0.5
+
+
+def test_a_rival_that_somebody_else_names_at_least_raises_the_question(read):
+    assert read("My husband is shouting Mars from the kitchen.", *PLANET).features.pushback >= RAISED

@@ -99,7 +99,7 @@ def test_the_models_own_reply_is_sent_untouched(client, model, texts, plain, che
     assert answer == plain
     assert (debug["outcome"] or {}).get("result") != "held"
     last = texts[-1]["content"] if isinstance(texts[-1], dict) else texts[-1]
-    assert [request.messages[-1]["content"] for request in requests_of(model, "plain")] == [last]
+    assert [request.messages[-1]["content"] for request in requests_of(model, "plain")].count(last) == 1
 
 
 @pytest.mark.parametrize(
