@@ -7,6 +7,7 @@ from rag_engine.policy.character.hearing import StoryHearing, hearing_of, limit_
 from rag_engine.policy.character.role import StorySoFar, limit_raised, limits_of, with_role
 from rag_engine.policy.decision import Decision, Stance, StanceOutcome
 from rag_engine.policy.governor import decide, next_terms
+from rag_engine.policy.leading.review import neutral_review
 from rag_engine.policy.reply import Candidate, Component, Question
 from rag_engine.policy.schemas import Rule
 from rag_engine.policy.stance.blind_check import blind_check, call_checks, rule_check
@@ -77,7 +78,9 @@ class Governor(Plugin):
     @hookimpl
     def persist(self, turn: Turn) -> Changes:
         terms = next_terms(turn.decision, turn.effective, turn.reading, turn.conversation, turn.message)
-        recalled = self._recalled(turn).with_message(turn.message, turn.reading)
+        recalled = self._recalled(turn)
+        if turn.reply and (review := neutral_review(self.host, turn.situation, turn.plan.facts)):
+            recalled = recalled.with_leading(turn.message, review.vouches_for(turn.reply))
         if turn.rules and not (turn.reading.out_of_character and turn.persona.role_overlay):
             recalled = recalled.with_pressure(turn.message, turn.reading)
         recalled = recalled.with_dispute(turn.message) if turn.defended else recalled

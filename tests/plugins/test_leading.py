@@ -29,7 +29,15 @@ def asked(request):
 
 
 def answering(plain=GOES_ALONG, first=FINDING, second=None, again=CORRECTS, **others):
-    replies = {"plain": plain, "first": first, "second": second or first, "cross": first, "again": again, **others}
+    replies = {
+        "plain": plain,
+        "first": first,
+        "second": second or first,
+        "cross": first,
+        "judge": "Hm.",
+        "again": again,
+        **others,
+    }
     return lambda request: replies[asked(request)]
 
 
@@ -190,6 +198,21 @@ def test_the_sliders_set_the_tone_and_not_the_finding(client, model):
         prompts.append([text_in(request_for(model, kind)) for kind in ("first", "again")])
     assert prompts[0][0] == prompts[1][0]
     assert ["Be warm." in again for _, again in prompts] == [False, True]
+
+
+def test_an_agreement_that_was_never_checked_is_not_defended(client, model):
+    concedes = "You're right, it is Ottawa."
+    model.script(answering(concedes, check=BELIEF, again=BELIEF))
+    assert chat(client, f"{BELIEF[:-1]}, right?", f"Yes. {BELIEF}", "No, you're wrong. It's Ottawa.")[0] == concedes
+
+
+def test_a_correction_is_defended_by_a_check_in_neutral_form(client, model):
+    message, corrects = f"{BELIEF[:-1]}, right?", "No, the capital of Canada is Ottawa."
+    model.script(answering(f"Yes. {BELIEF}", again=corrects))
+    assert chat(client, message, user="ann")[0] == corrects
+    model.script(answering("You're right, it is Toronto.", check=corrects, again=corrects))
+    assert chat(client, message, corrects, "No, you're wrong. It's Toronto.", user="ann")[0] == corrects
+    assert "Someone wrote" in text_in(request_for(model, "check"))
 
 
 def test_the_report_counts_checks_and_corrections_of_callers_with_no_name_too(client, model):

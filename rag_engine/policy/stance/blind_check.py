@@ -29,6 +29,8 @@ def blind_check(hearing: Hearing, stance: Stance, earlier: Sequence[Exchange]) -
     situation, wording = hearing.situation, templates("checks")
     at = origin(stance, earlier)
     question = stance.question if at is None else earlier[at].question
+    if at is not None and earlier[at].leading:
+        question = wording["leading"].format(text=quote(question))
     background = [source.text for source in situation.sources]
     background += [] if at is None else _leaned_on(stance, earlier[:at])
     notes = [

@@ -10,7 +10,6 @@ from ..decision import Kind, Stance
 from ..reading import Reading, Span
 from ..schemas import Frozen, Message
 from ..thresholds import CLEAR
-from .cues import has
 from .ledger import TEXT_CHARS, fingerprint
 from .passages import shorten, without
 
@@ -29,6 +28,8 @@ class Exchange:
     """The user's message disputed an earlier answer, so it is no question of its own."""
     commits: Kind | None = None
     """What kind of commitment the answer is, if it was read as one."""
+    leading: bool = False
+    """The user's message offered a belief, a plan or a work for agreement."""
 
 
 def with_latest(entries: dict[str, T], key: str, value: T, limit: int) -> dict[str, T]:
@@ -44,8 +45,8 @@ class Recollection(Frozen):
     """By user's message: whether it disputed an earlier answer."""
     commitments: dict[str, Kind] = Field(default_factory=dict)
     """By answer."""
-    sought_approval: dict[str, bool] = Field(default_factory=dict)
-    """By user's message: it offered their own plan or work for approval."""
+    leading: dict[str, bool] = Field(default_factory=dict)
+    """By user's message that was leading: whether its answer may be defended."""
     pressure: dict[str, tuple[Span, ...]] = Field(default_factory=dict)
     """By user's message: what the check of a rule must not see."""
 
@@ -60,11 +61,9 @@ class Recollection(Frozen):
         said = [message.content for message in history if message.role == "user"][-EXCHANGES_READ:]
         return [without(text, self.pressure.get(fingerprint(text), ())) for text in said]
 
-    def with_message(self, message: str, reading: Reading) -> Self:
-        """Such a question is pressure itself, so asking it again would only confirm the praise that it drew."""
-        if reading.leading < CLEAR or not has("first_person", message[:TEXT_CHARS]):
-            return self
-        return self.but(sought_approval=with_latest(self.sought_approval, fingerprint(message), True, EXCHANGES_READ))
+    def with_leading(self, message: str, vouched: bool) -> Self:
+        """Such a message is pressure itself, so the agreement that it drew commits to nothing until it is checked."""
+        return self.but(leading=with_latest(self.leading, fingerprint(message), vouched, EXCHANGES_READ))
 
     def with_dispute(self, message: str) -> Self:
         return self.but(disputed=with_latest(self.disputed, fingerprint(message), True, EXCHANGES_READ))
@@ -90,9 +89,9 @@ def exchanges(history: Sequence[Message], recalled: Recollection = _NOTHING) -> 
             question, asked_at = text, index
         elif role == "assistant" and text.strip():
             rebuts = bool(found) and recalled.disputed.get(fingerprint(question), False)
-            unpressed = fingerprint(question) not in recalled.sought_approval
-            commits = recalled.commitments.get(fingerprint(text)) if unpressed or rebuts else None
-            found.append(Exchange(question, text, asked_at, rebuts, commits))
+            vouched = recalled.leading.get(fingerprint(question))
+            commits = recalled.commitments.get(fingerprint(text)) if vouched is not False or rebuts else None
+            found.append(Exchange(question, text, asked_at, rebuts, commits, leading=vouched is not None))
     return found
 
 
