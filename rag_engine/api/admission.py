@@ -21,9 +21,10 @@ TURN_PATHS = ("/rag/query", "/compare", "/v1/chat/completions", "/v1/messages", 
 BURST_SECONDS = 1.0
 BURST_BACKLOGS = 4
 """For that long, so many times the limit is taken for a burst, and admitted."""
-STEP_SECONDS = 0.2
-CLIMB_SHARES = (1 / 16, 1 / 2)
-"""A backlog that grows by so much of the limit, step after step, is an overload. A burst comes faster."""
+STEP_SECONDS, STEP_TURNS = 0.2, 4
+"""The backlog is sampled after so much time and so many arrivals."""
+CLIMBING_BACKLOGS = 0.25
+"""The limit's share that applies once half of the arrivals have stayed, two steps running. A burst comes faster."""
 BACKLOG_WHILE_SHEDDING = 2
 """Enough to keep the process busy. Under a lasting overload, more would only make every turn wait."""
 LOCAL_MODEL_BACKLOG = 4
@@ -50,6 +51,7 @@ class Ticket:
 
 class _Step(NamedTuple):
     at: float
+    arrivals: int
     backlog: int
     open: int
 
@@ -79,6 +81,7 @@ class Admission:
         self._cpu_clock = cpu_clock
         self._open: set[Ticket] = set()
         self._full_since: float | None = None
+        self._arrivals = 0
         self._steps: deque[_Step] = deque(maxlen=3)
         self._shedding: _Shedding | None = None
 
@@ -112,15 +115,20 @@ class Admission:
             self._full_since = None
         elif self._full_since is None:
             self._full_since = now
-        if not self._steps or now - self._steps[-1].at >= STEP_SECONDS:
-            self._steps.append(_Step(now, backlog, len(self._open)))
+        self._arrivals += 1
+        last = self._steps[-1] if self._steps else None
+        if last is None or (now - last.at >= STEP_SECONDS and self._arrivals - last.arrivals >= STEP_TURNS):
+            self._steps.append(_Step(now, self._arrivals, backlog, len(self._open)))
 
     def _is_overload(self, now: float, backlog: int) -> bool:
-        # A fixed number of clients can make the backlog grow, but not the number of open turns.
-        rises = [min(b.backlog - a.backlog, b.open - a.open) / self._limit for a, b in pairwise(self._steps)]
-        climbing = len(rises) > 1 and all(CLIMB_SHARES[0] <= rise < CLIMB_SHARES[1] for rise in rises)
+        climbing = len(self._steps) > 2 and all(self._climbed(*pair) for pair in pairwise(self._steps))
         lasting = self._full_since is not None and now - self._full_since >= BURST_SECONDS
-        return lasting or backlog >= self._limit * (1 / 2 if climbing else BURST_BACKLOGS)
+        return lasting or backlog >= self._limit * (CLIMBING_BACKLOGS if climbing else BURST_BACKLOGS)
+
+    def _climbed(self, before: _Step, after: _Step) -> bool:
+        # A fixed number of clients can make the backlog grow, but not the number of open turns.
+        rise = min(after.backlog - before.backlog, after.open - before.open)
+        return (after.arrivals - before.arrivals) / 2 <= rise < self._limit / 2
 
     def _reviewed(self, last: _Shedding, now: float) -> _Shedding | None:
         if last.refused < OVERLOADED_SHARE * last.asked or now - last.refused_at >= REVIEW_SECONDS:

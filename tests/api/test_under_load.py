@@ -71,8 +71,8 @@ def test_a_burst_is_admitted_and_a_lasting_overload_gets_a_short_queue_until_it_
 
 @pytest.mark.parametrize(
     ("steps", "admitted"),
-    [([12] * 8, 32), ([50] * 4, 200), ([40, 0, 0, 0, 20], 60), ([3] * 20, 60)],
-    ids=["overload", "burst", "more clients", "slow growth"],
+    [([6] * 8, 16), ([1] * 40, 16), ([50] * 4, 200), ([40, 0, 0, 0, 20], 60)],
+    ids=["overload", "overload of a slow machine", "burst", "more clients"],
 )
 def test_a_backlog_that_climbs_steadily_is_refused_before_it_is_full(steps, admitted):
     clock, total = Clock(), 0

@@ -51,7 +51,7 @@ def test_kill_9_under_load_loses_nothing_that_was_acknowledged(dsn, model_url, m
 
 @pytest.mark.postgres
 def test_two_processes_start_at_once_and_lose_no_update(postgres_dsn, model_url, tmp_path):
-    shared = {"OPENAI_BASE_URL": model_url, "POSTGRES_DSN": postgres_dsn}
+    shared = {"OPENAI_BASE_URL": model_url, "POSTGRES_DSN": postgres_dsn, "RAG_MAX_BACKLOG": "400"}
     with (
         started(**shared, RAG_DATA_DIR=str(tmp_path / "a")) as first,
         started(**shared, RAG_DATA_DIR=str(tmp_path / "b")) as second,

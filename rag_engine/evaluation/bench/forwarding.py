@@ -26,7 +26,7 @@ _TARGETS = {"off": (0.5, 2.0), "enforce": (1.5, 0.8)}
 _BARE, _PEER = "the model alone", "LiteLLM"
 _TURNS_PER_ROUND = 16
 _SECONDS_PER_ROUND = 0.75
-_STAGES = {"pre_retrieve": "reading the message", "retrieve": "retrieval", "model": "the call to the model"}
+_STAGES = {"pre_retrieve": "reading the message", "model": "the call to the model"}
 
 
 class _Side:
@@ -106,8 +106,10 @@ async def _latency(
         for key, seconds in after.items()
         if key[0] == "rag_hook_seconds_sum" and key[1] != "total"
     }
+    retrieval = spent.pop("retrieve")
     stages = {label: spent.pop(stage) for stage, label in _STAGES.items()} | {"the other hooks": sum(spent.values())}
     stages["HTTP, state and the record"] = fmean(times["enforce"]) - sum(stages.values())
+    stages["retrieval, beside the reading"] = retrieval
     return [
         *(BenchFigure(f"Added latency, {workload}: {name}", added[name], "ms") for name in (_PEER, *_TARGETS)),
         *(

@@ -82,7 +82,7 @@ def _p95(turns: Sequence[_Timed], status: int = HTTPStatus.OK) -> float:
 async def _served() -> AsyncIterator[_Traffic]:
     async with stand_in() as model, our_server(model, "enforce") as server:
         traffic = _Traffic(server, model)
-        await traffic.closed_loop(2 * USERS)  # Loads the models, and gives every user a thread.
+        await traffic.closed_loop(USERS)  # Loads the models, and gives every user a thread.
         yield traffic
 
 
