@@ -32,8 +32,11 @@ LOCAL_MODEL_BACKLOG = 4
 REVIEW_SECONDS = 1.0
 OVERLOADED_SHARE = 0.25
 """Shedding ends once less is refused. So short a queue refuses some turns at any load, so zero might never come."""
-IDLE_CORES, BUSY_CORES = 0.5, 0.9
-"""A process that sheds while idle has a backlog that waits for a store or a plugin, and can afford a longer one."""
+IDLE_CORES, BUSY_CORES = 0.2, 0.4
+"""A process that sheds while idle has a backlog that waits for a store or a plugin, and can afford a longer one.
+
+They are low, since a process that shares its cores, or has a quota, is busy long before it uses a whole one.
+"""
 OPEN_BACKLOGS = 16
 """So many times the limit may be open in all, which bounds memory while a model server is slow."""
 

@@ -101,7 +101,11 @@ def overloaded(cores):
     return second
 
 
-@pytest.mark.parametrize(("cores", "queues"), [(1.5, [2, 2, 2, 2]), (0.1, [4, 8, 10, 10])], ids=["busy", "idle"])
+@pytest.mark.parametrize(
+    ("cores", "queues"),
+    [(1.5, [2, 2, 2, 2]), (0.4, [2, 2, 2, 2]), (0.1, [4, 8, 10, 10])],
+    ids=["busy", "starved", "idle"],
+)
 def test_the_short_queue_grows_only_while_it_leaves_the_process_idle(cores, queues):
     second = overloaded(cores)
     assert [second(30, 30)[1] for _ in queues] == queues

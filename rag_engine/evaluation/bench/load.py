@@ -22,6 +22,7 @@ USERS = 200
 OVERLOAD = 3
 """In multiples of the most turns a second that the server can answer."""
 _CLIENTS = 4
+_SATURATION_TURNS = 100
 _UNLOADED = 0.2
 """The share of saturation at which turns seldom meet."""
 
@@ -81,6 +82,7 @@ def _p95(turns: Sequence[_Timed], status: int = HTTPStatus.OK) -> float:
 @asynccontextmanager
 async def _served() -> AsyncIterator[_Traffic]:
     async with stand_in() as model, our_server(model, "enforce") as server:
+        model.answers = fresh_answers()
         traffic = _Traffic(server, model)
         await traffic.closed_loop(USERS)  # Loads the models, and gives every user a thread.
         yield traffic
@@ -106,9 +108,9 @@ async def throughput(rates: Sequence[int], seconds: float) -> list[BenchFigure]:
 async def overload(seconds: float) -> list[BenchFigure]:
     """Before a model that takes a second, and before an instant one, which hides none of the queue."""
     async with _served() as traffic:
-        traffic.model.answers, started = fresh_answers(), perf_counter()
-        await traffic.closed_loop(USERS)
-        saturation = USERS / (perf_counter() - started)
+        started = perf_counter()
+        await traffic.closed_loop(_SATURATION_TURNS)
+        saturation = _SATURATION_TURNS / (perf_counter() - started)
         figures = [BenchFigure("Saturation", saturation, "turns a second")]
         for model, traffic.model.delay in (("One-second model", MODEL_SECONDS), ("Instant model", 0)):
             unloaded = _p95(await traffic.open_loop(_UNLOADED * saturation, seconds / 6))
