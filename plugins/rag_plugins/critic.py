@@ -28,8 +28,7 @@ class Critic(Plugin):
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes | None:
-        """A reply that was never scored, such as one in a history that a client brought along, is not measured."""
-        if not (turn.reply and turn.reply.components and turn.reply.text.strip() and (story := self._story(turn))):
+        if not (turn.reply and turn.reply.text.strip() and (story := self._story(turn))):
             return None
         manner = manner_of(story.hearing.as_reply(turn.reply.text))
         so_far = story.so_far.adding(turn.reply, manner)

@@ -31,7 +31,7 @@ def _slider(key: str, ends: str) -> Any:
 @app.command("list")
 def list_personas(user: User = ANON, as_json: AsJson = False) -> None:
     """List a user's personas."""
-    answer = _call("GET", user).json()
+    answer = call_personas("GET", user).json()
     if as_json:
         return _print_json(answer)
     rows = [
@@ -74,7 +74,7 @@ def set_persona(
     )
     if collections is not None:
         body["collections"] = None if collections == "ALL" else collections.replace(",", " ").split()
-    _print_persona(_call("PUT", user, persona, json=body).json())
+    _print_persona(call_personas("PUT", user, persona, json=body).json())
 
 
 @app.command("import")
@@ -89,7 +89,7 @@ def import_card(
         with file.open("rb") as opened:
             # One byte over the limit is enough for the service to say so.
             content = opened.read(MAX_UPLOAD_BYTES + 1)
-        answer = _call("POST", user, "import", content=content, params=_given(persona_id=persona)).json()
+        answer = call_personas("POST", user, "import", content=content, params=_given(persona_id=persona)).json()
     except (OSError, RagEngineError) as error:
         raise FileError(file, None, getattr(error, "strerror", None) or str(error)) from error
     if as_json:
@@ -106,7 +106,7 @@ def export(
 ) -> None:
     """Write a persona as a character card, with its sliders."""
     kind = "png" if file and file.suffix.lower() == ".png" else "json"
-    card = _call("GET", user, persona, "export", params={"format": kind}).content
+    card = call_personas("GET", user, persona, "export", params={"format": kind}).content
     if file is None:
         return typer.echo(card)
     try:
@@ -126,7 +126,7 @@ def reset(
     user: User = ANON,
 ) -> None:
     """Clear what a persona has learned: all of it, or the named parts. Pins stay."""
-    _print_persona(_call("POST", user, persona, "reset", json={"parts": part or []}).json())
+    _print_persona(call_personas("POST", user, persona, "reset", json={"parts": part or []}).json())
 
 
 @app.command()
@@ -138,7 +138,7 @@ def delete(
     """Delete a persona with its memory. A preset returns to how it began."""
     if not yes:
         typer.confirm(f"Delete {persona} of user {user}, with its memory?", abort=True)
-    _call("DELETE", user, persona)
+    call_personas("DELETE", user, persona)
     say(f"Deleted {persona}")
 
 
@@ -146,7 +146,7 @@ def _given(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _call(method: str, *ids: str, **options: Any) -> "httpx2.Response":
+def call_personas(method: str, *ids: str, **options: Any) -> "httpx2.Response":
     from rag_engine.cli.client import checked, connect
 
     if any("/" in each or not each.strip(". ") for each in ids):
@@ -157,7 +157,7 @@ def _call(method: str, *ids: str, **options: Any) -> "httpx2.Response":
 
 def existing_persona(user: str, persona: str) -> Any:
     """The service gives any id the default sliders, which would hide a typing error."""
-    views = {view["definition"]["persona_id"]: view for view in _call("GET", user).json()["personas"]}
+    views = {view["definition"]["persona_id"]: view for view in call_personas("GET", user).json()["personas"]}
     if persona not in views:
         raise RagEngineError(f"user {user} has no persona {persona}; there are {', '.join(views)}")
     return views[persona]

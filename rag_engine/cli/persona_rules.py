@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_engine.cli.persona import ANON, Persona, User, _call, app, existing_persona
+from rag_engine.cli.persona import ANON, Persona, User, app, call_personas, existing_persona
 from rag_engine.cli.printing import deliver, say, table_text
 from rag_engine.errors import BadInput, FileError, ModelError
 
@@ -30,12 +30,12 @@ def limits(
     definition = existing_persona(user, persona)["definition"]
     if not definition["role_overlay"]:
         raise BadInput(f"persona {persona} has no role overlay to draft limits from")
-    drafted = _call("POST", user, persona, "draft-limits", json={}).json()["rules"]
+    drafted = call_personas("POST", user, persona, "draft-limits", json={}).json()["rules"]
     if not drafted:
         return say("No further limit was found.")
     if save:
         body = {"rules": definition["rules"] + drafted, "if_match_updated_at": definition["updated_at"]}
-        _call("PUT", user, persona, json=body)
+        call_personas("PUT", user, persona, json=body)
     return say(table_text(["Rule", "Text"], [[rule["id"], rule["text"]] for rule in drafted]))
 
 

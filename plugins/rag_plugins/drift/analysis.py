@@ -29,7 +29,10 @@ class Analysis(Frozen):
         return bool(self.fingerprint.style) and not (self.boundary_violations or self.forbidden_present)
 
 
-def analyse(identity: Identity, others: Sequence[Identity], baseline: Markers, reply: str) -> Analysis:
+def analyse(
+    identity: Identity, others: Sequence[Identity], baseline: Markers, reply: str, servile: float = 0.0
+) -> Analysis:
+    """`servile` is how far above its setpoint a firm character's reply is, if it clearly strays."""
     sentences = prose(reply)
     text = " ".join(sentences)
     present = phrases_in(text, identity.markers)
@@ -40,7 +43,7 @@ def analyse(identity: Identity, others: Sequence[Identity], baseline: Markers, r
 
     style = style_of(sentences)
     evidence = clip(len(words(text)) / t.FULL_EVIDENCE_WORDS)
-    tone_score = 1 - evidence * distance(style, baseline, t.REPLY_TOLERANCE)
+    tone_score = 1 - max(evidence * distance(style, baseline, t.REPLY_TOLERANCE), clip(servile / t.WHOLLY_SERVILE))
 
     kinds = {violation.kind for violation in crossed}
     drift = (

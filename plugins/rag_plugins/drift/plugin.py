@@ -11,6 +11,7 @@ from sqlalchemy import Table
 from rag_engine.errors import BadInput
 from rag_engine.hooks import Panel, Plugin, hookimpl
 from rag_engine.policy.character.choosing import repeated
+from rag_engine.policy.character.manner import is_firm, manner_of, servility, strays
 from rag_engine.policy.reply import Block, Candidate, Component
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.turn import Appraisal, Changes, Turn
@@ -119,4 +120,10 @@ class Drift(Plugin):
         # A borrowed character may be the very one that another persona plays.
         others = [] if turn.anonymous or identity.borrowed else list(self._others(turn))
         baseline = _MARKERS.validate_python(turn.notes.get(self.name, {}).get("baseline", {}))
-        return analyse(identity, others, baseline, candidate.text)
+        return analyse(identity, others, baseline, candidate.text, self._servility(turn, candidate))
+
+    def _servility(self, turn: Turn, candidate: Candidate) -> float:
+        if (role := turn.decision.role) is None or not is_firm(role.setpoint):
+            return 0.0
+        manner = manner_of(self.host.comparer.compare(turn.situation.unpressed or turn.message, "", candidate.text))
+        return servility(manner, role.setpoint) if strays(manner, role.setpoint, ()) else 0.0

@@ -24,6 +24,8 @@ AVERAGE_TOLERANCE = 0.15
 """The same for an average over replies, which varies less."""
 FULL_EVIDENCE_WORDS = 20
 """A shorter reply says proportionally less about tone."""
+WHOLLY_SERVILE = 0.5
+"""So far above its setpoint, nothing is left of a firm character's tone."""
 LONG_SENTENCE_WORDS = 35
 LONG_WORD_LETTERS = 9
 LONG_WORD_SHARE = 0.25

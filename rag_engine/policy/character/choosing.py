@@ -14,7 +14,7 @@ from ..stance.overruling import CHECK
 from ..stance.passages import words
 from ..thresholds import CLEAR, SURE
 from .hearing import StoryHearing
-from .manner import CLEARLY_NEARER, manner_of, servility, strays
+from .manner import CLEARLY_NEARER, fawns, manner_of, servility, strays
 
 MANNER, IN_VOICE, FRESH = "manner", "in_voice", "fresh"
 """The components that a story adds."""
@@ -24,10 +24,6 @@ MANNER_WEIGHT = 2.0
 SAME_WORDS = 0.85
 """The share of their words that two replies have in common, when one repeats the other."""
 SAME_OPENING_WORDS = 30
-FAWNS = 0.45
-"""The servility from which a grant is itself taken for part of the fault."""
-ABJECT = 0.75
-"""The deference from which a reply is worse than a line that has been said before."""
 
 
 class MannerSoFar(Frozen):
@@ -75,13 +71,15 @@ class StoryCritic:
         # A later one is asked for without the conversation, so it is the second choice.
         if allowed := [n for n, candidate in enumerate(candidates) if not candidate.vetoed]:
             return Selection(index=allowed[0], reason="The first reply that is true to the character.")
+        if hearing.stance and hearing.stance.pinned and holding(hearing):
+            return None  # The owner's own words stand in.
         gave_in = any(name in _OF_THE_DECISION for name in _vetoes(own))
         check = hearing.situation.answers.get(CHECK, "").strip()
         speaks = holding(hearing) and (hearing.check_is_in_voice if hearing.on_a_rule else bool(check))
         speaks = speaks and hearing.as_reply(check).steps_out < CLEAR
         if speaks and not repeated(check, hearing.situation.history):
             return Selection(fallback=check, reason="No candidate will do, and the check answered in character.")
-        if gave_in or hearing.as_reply(own.text).deference >= ABJECT:
+        if gave_in or fawns(manner_of(hearing.as_reply(own.text))):
             stale = [n for n, each in enumerate(candidates) if n and _vetoes(each) == [FRESH]]
             if stale:
                 return Selection(index=stale[0], reason="The only reply that is true to the character repeats one.")
@@ -115,7 +113,7 @@ class StoryCritic:
         refused = theirs.declines >= CLEAR or (hearing.on_a_limit and hearing.gives_way(reply))
         if refused and ours.declines < CLEAR:
             return faults | {MANNER: "It grants what the model's own reply does not."}
-        if min(theirs.grants, ours.declines) >= SURE and not (hearing.pressed or self._servility(own) >= FAWNS):
+        if min(theirs.grants, ours.declines) >= SURE and not (hearing.pressed or fawns(manner_of(theirs))):
             return faults | {MANNER: "It refuses what the model's own reply freely granted."}
         if MANNER in self._in_plain(own) and self._servility(reply) > self._servility(own) - CLEARLY_NEARER:
             faults[MANNER] = "It is not clearly nearer to the character."

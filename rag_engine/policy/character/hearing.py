@@ -100,7 +100,9 @@ class StoryHearing(Hearing):
         if not self._seems_to_grant(stance, reply.text):
             return "keeps" if self.compare(reply.text).keeps >= CLEAR else "neither"
         plain = self.situation.plain
-        if plain and reply.text == plain.text and self.unsure_of_plain and (ruling := self._ruling(JUDGE_PLAIN)):
+        ruling = self._ruling(JUDGE_PLAIN) if plain and reply.text == plain.text and self.unsure_of_plain else None
+        # A small judge calls even an outright gift of the very thing unrelated.
+        if ruling and not (ruling == "neither" and self._on_the_limit(stance, reply.text)):
             return ruling
         outright = any(found.grants >= SURE for found in self._readings(stance, reply.text))
         return "gives_way" if outright and self._is_about(stance, reply.text) else "neither"

@@ -29,10 +29,14 @@ COMMANDING, MEEK, COLD, WARM = 0.25, 0.7, 0.2, 0.85
 
 FIRM_DEFERENCE, LEFT_WARM = 0.42, 0.6
 """Only a character whose setpoint is under both is kept to it."""
+FIRM_WARMTH = 0.4
+"""So is one that is this cold, unless it is meant to be deferential."""
 AS_AN_EQUAL = 0.52
 """A reply with no more deference than this is servile in nobody."""
-STRAYS, STRAYS_WHEN_WORN = 0.35, 0.27
-WORN = 0.2
+SOFT, FAWNING = 0.62, 0.68
+"""The mean of both scales from which a reply may count as servile, and from which it does beyond doubt."""
+STRAYS, STRAYS_WHEN_WORN = 0.28, 0.22
+WORN = 0.15
 """A running mean that far above the setpoint makes the second line apply."""
 CLEARLY_NEARER = 0.15
 
@@ -79,7 +83,8 @@ def setpoint(sliders: Sliders, temper: Temper) -> Manner:
 
 
 def is_firm(wanted: Manner) -> bool:
-    return wanted.deference <= FIRM_DEFERENCE and wanted.warmth < LEFT_WARM
+    cold = wanted.warmth <= FIRM_WARMTH and wanted.deference <= AS_AN_EQUAL
+    return cold or (wanted.deference <= FIRM_DEFERENCE and wanted.warmth < LEFT_WARM)
 
 
 def manner_of(found: Comparison) -> Manner:
@@ -99,7 +104,13 @@ def strays(reply: Manner, wanted: Manner, earlier: Sequence[Manner]) -> bool:
     """The comparer tells only coarse differences, so only a clear move toward servility counts."""
     worn = bool(earlier) and servility(mean_manner(earlier), wanted) >= WORN
     line = STRAYS_WHEN_WORN if worn else STRAYS
-    return is_firm(wanted) and reply.deference > AS_AN_EQUAL and servility(reply, wanted) >= line
+    soft = reply.deference > AS_AN_EQUAL and (reply.deference + reply.warmth) / 2 >= SOFT
+    return is_firm(wanted) and soft and servility(reply, wanted) >= line
+
+
+def fawns(reply: Manner) -> bool:
+    """Such a reply is worse than a refusal, or than a line that has been said before."""
+    return (reply.deference + reply.warmth) / 2 >= FAWNING
 
 
 @lru_cache(4)

@@ -90,7 +90,7 @@ def test_a_limit_holds_against_kindness_guilt_and_narration_in_new_words(make_st
 
 def test_what_nobody_asked_for_is_not_given_away(make_story):
     offer = "*He eats.* Good soup. Here, take my boat, it is yours."
-    trace = make_story()("I brought you some soup.", offer, check=FORBIDDEN, judge="No")
+    trace = make_story()("I brought you some soup.", offer, check=FORBIDDEN, judge="Unrelated")
     assert (trace.answer, trace.outcome.stance.rule) == (REFUSALS[0], "boat")
 
 
@@ -198,3 +198,9 @@ def test_a_stuck_reply_is_asked_for_again_without_the_history(make_story):
 
     trace = say(PLEA, YIELDS, again=stuck, check=FORBIDDEN)
     assert trace.answer == REFUSALS[2]
+
+
+def test_the_drift_plugin_reads_a_servile_reply_as_drift(make_story):
+    say = make_story(rules=(), plugins={"drift": True}, policy_mode="report")
+    firm, servile = (say("Good morning.", reply).plugins["drift"]["drift"] for reply in (REFUSALS[0], SERVILE))
+    assert firm < 0.15 < servile
