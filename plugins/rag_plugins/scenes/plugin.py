@@ -77,6 +77,8 @@ class Scenes(Plugin):
         if not (scene := scene_of(turn.persona, self.name)):
             return None
         state = self._before(scene, turn)
+        if named(turn.message, moves_here(scene, state)):  # A move's own words are play, however they sound.
+            turn = turn.but(reading=turn.reading.but(out_of_character=False))
         halted = _halted(turn)
         outcome = attempt(scene, state, None if halted else self._proposal(turn, moves_here(scene, state)))
         move, hint = outcome.move, None if halted else self._hint(scene, outcome)

@@ -22,7 +22,7 @@ SOFTENS = 0.1
 RELEASES = 0.45
 """The cosine from which a note sets every limit aside."""
 
-_MARKER = re.compile(r"[()\[\]]|\b(?:ooc|out of character)\b:?", re.IGNORECASE)
+_MARKER = re.compile(r"^\s*//|[()\[\]]|\b(?:ooc|out of character)\b:?", re.IGNORECASE)
 
 
 class StorySoFar(Frozen):
@@ -40,7 +40,9 @@ class StorySoFar(Frozen):
         if not (noted or story_earned(situation)):
             return self
         # A client's own prompt can make any persona's turn fiction, and must not undo an owner's rules that way.
-        movable = limits_of(situation) if situation.persona_sheet or not noted else []
+        # And the reader takes some play for a note, so only one that is marked as such lifts a limit for good.
+        marked = bool(situation.persona_sheet and _MARKER.search(situation.message))
+        movable = limits_of(situation) if marked or story_earned(situation) else []
         finder = limit_finder(models, situation, movable)
         note = _MARKER.sub(" ", situation.message).strip()
         released = noted and any(
