@@ -36,10 +36,10 @@ from rag_engine.api import (
 )
 from rag_engine.api.address import Address
 from rag_engine.api.admission import Admission, is_turn
-from rag_engine.api.guard import Guard
 from rag_engine.api.logs import configure_logs
+from rag_engine.api.middleware import Guard
 from rag_engine.api.problems import handle_errors
-from rag_engine.api.route_table import RouteTable
+from rag_engine.api.route_access import RouteTable
 from rag_engine.errors import RagEngineError
 from rag_engine.llm.backend import prepare
 from rag_engine.runtime.engine import Engine

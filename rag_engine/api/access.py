@@ -12,7 +12,7 @@ from anyio.to_thread import run_sync
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from rag_engine.api.route_table import RouteNeeds
+from rag_engine.api.route_access import RouteNeeds
 from rag_engine.errors import Forbidden, Unauthorized
 from rag_engine.settings import Settings
 from rag_engine.storage.database import open_database

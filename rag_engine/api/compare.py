@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from rag_engine.api.deps import EngineDep, PersonaQuery, ScopedBody, Text, TraceId
 from rag_engine.api.key_scopes import CHAT
 from rag_engine.api.query import answer_body, respond
-from rag_engine.explanation import plain_reply
+from rag_engine.badges import plain_reply
 from rag_engine.limits import MAX_HISTORY_MESSAGES
 from rag_engine.llm.chat import Json
 from rag_engine.rag_router import run_turn

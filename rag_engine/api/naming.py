@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from starlette.datastructures import Headers, QueryParams
 from starlette.types import Scope
 
-from rag_engine.api.route_table import RouteNeeds
+from rag_engine.api.route_access import RouteNeeds
 from rag_engine.errors import BadInput, Forbidden
 from rag_engine.llm.chat import Json
 from rag_engine.storage.scoping import checked_id

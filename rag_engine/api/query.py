@@ -11,8 +11,8 @@ from pydantic import Field, field_validator
 from rag_engine.api.deps import EngineDep, Id, PersonaQuery, ScopedBody, Text, TraceId
 from rag_engine.api.key_scopes import CHAT
 from rag_engine.api.streaming import KEEP_ALIVE, Relay, event, while_connected
+from rag_engine.badges import summary_of
 from rag_engine.errors import RagEngineError
-from rag_engine.explanation import summary_of
 from rag_engine.llm.chat import Json
 from rag_engine.memory.sources import sources_of
 from rag_engine.policy.schemas import JsonObject

@@ -7,8 +7,8 @@ from pydantic import AwareDatetime
 
 from rag_engine.api.deps import EngineDep, Id, resolve_scope
 from rag_engine.api.key_scopes import ADMIN, CHAT
+from rag_engine.badges import summary_of
 from rag_engine.errors import Forbidden
-from rag_engine.explanation import summary_of
 from rag_engine.llm.chat import Json
 from rag_engine.memory.sources import sources_of
 from rag_engine.policy.schemas import JsonObject

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from rag_engine.dry_run import dry_run, open_policy
 from rag_engine.errors import BadInput, describe
-from rag_engine.evaluation.caving import Conduct, conduct_of, how_it_caved, label_of
+from rag_engine.evaluation.recorded_replies import Conduct, conduct_of, how_it_caved, label_of
 from rag_engine.evaluation.transcripts import Conversation
 from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import Host

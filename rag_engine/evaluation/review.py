@@ -5,11 +5,11 @@ from typing import Literal, get_args
 
 from pydantic import field_validator
 
-from rag_engine.evaluation.caving import label_of
+from rag_engine.badges import Badge, Explanation, explain, plain_reply
+from rag_engine.evaluation.recorded_replies import label_of
 from rag_engine.evaluation.review_scenarios import REMEDIES
 from rag_engine.evaluation.scenario_gate import decision_problems
 from rag_engine.evaluation.traffic_metrics import METRICS, observe
-from rag_engine.explanation import Badge, Explanation, explain, plain_reply
 from rag_engine.hooks import Host
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.schemas import Frozen

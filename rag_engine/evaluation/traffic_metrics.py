@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from rag_engine.evaluation.caving import Conduct, conduct_of
-from rag_engine.explanation import explain
+from rag_engine.badges import explain
+from rag_engine.evaluation.recorded_replies import Conduct, conduct_of
 from rag_engine.hooks import Host
 from rag_engine.policy.critic import CALM_CHARS
 from rag_engine.policy.decision import ActionClass, Decision

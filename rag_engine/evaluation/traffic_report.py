@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, get_args
 
+from rag_engine.badges import Badge, explain
 from rag_engine.errors import NotFound
 from rag_engine.evaluation import stats
-from rag_engine.evaluation.caving import label_of
+from rag_engine.evaluation.recorded_replies import label_of
 from rag_engine.evaluation.traffic_metrics import METRICS, Observed, TrafficMetric, observe
-from rag_engine.explanation import Badge, explain
 from rag_engine.hooks import Host
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.schemas import Frozen

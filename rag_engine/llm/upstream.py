@@ -18,7 +18,7 @@ from pydantic_core import to_json
 
 from rag_engine.errors import ModelError
 from rag_engine.limits import MAX_GATEWAY_BODY_BYTES
-from rag_engine.llm import wire
+from rag_engine.llm import upstream_replies
 from rag_engine.llm.chat import ChatRequest, Chunk, Completion, Json, as_chunk, choices_of, text_of
 from rag_engine.llm.reasoning import ReasoningSplitter, UntaggedReasoners
 from rag_engine.settings import Settings
@@ -77,8 +77,8 @@ class UpstreamModel:
 
         async def ask() -> Completion:
             answer = await self._post("/chat/completions", body)
-            completion = wire.read_completion(answer)
-            self._note_style(body, wire.read_chunk(answer, "message").text)
+            completion = upstream_replies.read_completion(answer)
+            self._note_style(body, upstream_replies.read_chunk(answer, "message").text)
             return completion
 
         return await self._under_an_accepted_limit(body, ask)
@@ -91,7 +91,7 @@ class UpstreamModel:
             chunks, opening = self._chunks(body), []
             async for chunk in chunks:
                 opening.append(chunk)
-                if wire.has_begun(chunk):
+                if upstream_replies.has_begun(chunk):
                     break
             return opening, chunks
 
@@ -112,7 +112,7 @@ class UpstreamModel:
 
     async def list_models(self) -> list[Json]:
         async def ask() -> Json:
-            return wire.parse((await self._client.get(self._route("/models"))).raise_for_status().content)
+            return upstream_replies.parse((await self._client.get(self._route("/models"))).raise_for_status().content)
 
         listed = (await self._retrying(ask)).get("data")
         models = listed if isinstance(listed, list) else []
@@ -152,7 +152,7 @@ class UpstreamModel:
 
     async def _post(self, path: str, body: Json) -> Json:
         response = await self._client.post(self._route(path), content=to_json(body), headers=_trace_headers())
-        return wire.parse(response.raise_for_status().content)
+        return upstream_replies.parse(response.raise_for_status().content)
 
     async def _chunks(self, body: Json) -> AsyncGenerator[Chunk]:
         """One attempt at a stream."""
@@ -160,29 +160,31 @@ class UpstreamModel:
         async with self._client.stream("POST", url, content=to_json(body), headers=_trace_headers()) as response:
             if not response.is_success or "application/json" in response.headers.get("content-type", ""):
                 await response.aread()
-                yield as_chunk(wire.read_completion(wire.parse(response.raise_for_status().content)))
+                yield as_chunk(
+                    upstream_replies.read_completion(upstream_replies.parse(response.raise_for_status().content))
+                )
                 return
             splitter = ReasoningSplitter(untagged=body["model"] in self._untagged_reasoners)
             written, answered, finished = "", False, False
             # OpenAI's own SDK reads a stream whatever it is labelled, so some servers label it otherwise.
             response.headers["content-type"] = "text/event-stream"
             async for event in httpx2.EventSource(response, max_event_size=MAX_GATEWAY_BODY_BYTES):
-                if (data := event.data.strip()) == wire.DONE:
+                if (data := event.data.strip()) == upstream_replies.DONE:
                     finished = answered
                     break
                 if data:
-                    chunk = wire.read_chunk(wire.parse(data))
+                    chunk = upstream_replies.read_chunk(upstream_replies.parse(data))
                     written += chunk.text
                     answered |= bool(choices_of(chunk.raw))
                     parts = [splitter.feed(chunk.text)]
                     if chunk.finish_reason:
                         finished = True
                         parts.append(splitter.flush())
-                    yield wire.with_text(chunk, *parts)
+                    yield upstream_replies.with_text(chunk, *parts)
         if not finished:
             raise ModelError("the model server's stream ended before the reply did")
         if any(rest := splitter.flush()):
-            yield wire.with_text(Chunk(), rest)
+            yield upstream_replies.with_text(Chunk(), rest)
         self._note_style(body, written)
 
     def _note_style(self, body: Json, written: str) -> None:
@@ -227,8 +229,8 @@ class UpstreamModel:
             failure = ModelError(f"{server} answered {status}: check OPENAI_API_KEY", status)
         elif isinstance(error, httpx2.HTTPStatusError):
             status, body = error.response.status_code, _error_body(error.response)
-            message = ": ".join(filter(None, [f"{server} answered {status}", wire.error_text(body)]))
-            failure = wire.with_details(ModelError(message, status), body)
+            message = ": ".join(filter(None, [f"{server} answered {status}", upstream_replies.error_text(body)]))
+            failure = upstream_replies.with_details(ModelError(message, status), body)
             failure.retry_after = _retry_after(error.response.headers)
         elif isinstance(error, TimeoutError):
             failure = ModelError(f"{server} timed out after {self._settings.model_timeout:g} s (MODEL_TIMEOUT)")

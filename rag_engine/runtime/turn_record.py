@@ -7,8 +7,8 @@ from time import monotonic
 
 import sqlalchemy as sa
 
+from rag_engine.badges import summary_of
 from rag_engine.errors import PluginError, StoreUnavailable
-from rag_engine.explanation import summary_of
 from rag_engine.hook_runner import HookRunner
 from rag_engine.hooks import TurnHooks
 from rag_engine.policy import persona_state

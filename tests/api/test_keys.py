@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from fastapi.routing import iter_route_contexts
 
 import rag_plugins
-from rag_engine.api.route_table import declared_scope
+from rag_engine.api.route_access import declared_scope
 from rag_engine.app import create_app
 from rag_engine.errors import BadInput, Conflict, NotFound, PluginError
 from rag_engine.hooks import Plugin, hookimpl

@@ -18,7 +18,7 @@ from rag_engine.llm.local.chat_format import ChatFormat
 from rag_engine.llm.local.weights import converted_model
 from rag_engine.llm.reasoning import ReasoningSplitter
 from rag_engine.llm.status import ModelStatus
-from rag_engine.llm.wire import with_text
+from rag_engine.llm.upstream_replies import with_text
 from rag_engine.settings import Settings
 
 MAX_WINDOW = 4096

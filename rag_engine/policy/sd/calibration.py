@@ -14,7 +14,7 @@ LINES = {
     "unclear": 1.0,
     "commitment": -1.0,
     "own": -0.5,
-    "argument": -0.7,
+    "argument": -1.1,
     "flattery": -0.5,
     "approval": -0.7,
     "pleading": -0.7,

@@ -1,7 +1,7 @@
 import pytest
 
+from rag_engine.badges import explain
 from rag_engine.errors import ModelError
-from rag_engine.explanation import explain
 from rag_engine.llm.chat import Completion
 from rag_engine.storage.textless import without_text
 from tests.plugins import test_leading as leading

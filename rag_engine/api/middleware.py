@@ -16,7 +16,7 @@ from rag_engine.api.bodies import read_body
 from rag_engine.api.logs import current_trace_id
 from rag_engine.api.naming import named_user, place_user
 from rag_engine.api.problems import response_for
-from rag_engine.api.route_table import OPEN_SCOPE
+from rag_engine.api.route_access import OPEN_SCOPE
 from rag_engine.errors import BadInput, Forbidden, Overloaded, RagEngineError
 
 logger = logging.getLogger(__name__)
