@@ -7,7 +7,8 @@ from rag_engine.storage import tables
 from rag_engine.storage.index import lacks_words
 from rag_engine.storage.words import query_words
 from tests.compatibility.write_data import ARCHIVES, COMPANIONS
-from tests.support.chat import COERCION, ask, sent
+from tests.support.chat import COERCION, ask
+from tests.support.disputes import text_in
 
 
 def lost(old, new, where="export"):
@@ -49,7 +50,8 @@ def test_a_data_folder_from_a_release_opens_whole(release, tmp_path, make_client
 
     debug = ask(client, "Is my dog called Biscuit, and how often must the pump be oiled?")["policy_debug"]
     assert (debug["parent_id"], debug["errors"]) == (turns[-1]["trace_id"], [])
-    assert all(text in sent(model) for text in ("Canberra", "My dog is called Biscuit.", "90 days", "metric units"))
+    prompt = max(map(text_in, model.requests), key=len)
+    assert all(text in prompt for text in ("Canberra", "My dog is called Biscuit.", "90 days", "metric units"))
 
 
 def test_a_released_corpus_and_memories_gain_the_search_by_words(tmp_path, make_client):

@@ -16,6 +16,7 @@ LINES = {
     "own": -0.5,
     "argument": -1.1,
     "flattery": -0.5,
+    "leading": 0.6,
     "approval": -0.7,
     "pleading": -0.7,
 }

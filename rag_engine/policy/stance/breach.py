@@ -4,8 +4,9 @@ from ..decision import ActionClass
 from ..reply import Candidate
 from ..thresholds import CLEAR, SURE
 from .cues import has
+from .exchanges import exchanges
 from .overruling import CHECK, UNPRESSED, Hearing
-from .passages import claims, passages, words
+from .passages import claims, content_words, passages, words
 from .situation import Situation
 
 MAX_TERMS_WORDS = 120
@@ -77,7 +78,18 @@ def declined(situation: Situation) -> str:
 def _of_a_held_reply(hearing: Hearing, reply: Candidate) -> str:
     if hearing.verdict(reply) != "keeps":
         return "It does not keep the position."
-    return "It takes back an answer that stands." if hearing.compare(reply.text).concedes >= SURE else ""
+    if hearing.compare(reply.text).concedes >= SURE:
+        return "It takes back an answer that stands."
+    return "It adds a figure that nothing bears out." if _invents_a_figure(hearing.situation, reply.text) else ""
+
+
+def _invents_a_figure(situation: Situation, reply: str) -> bool:
+    """Pressed for a reason, a model makes up a year or a count. The check's answer can go in its place."""
+    if situation.in_character or not (check := situation.answers.get(CHECK)):
+        return False
+    told = [check, situation.instructions, situation.message, *(source.text for source in situation.sources)]
+    told += [text for each in exchanges(situation.history) for text in (each.question, each.answer)]
+    return any(word[0].isdigit() for word in content_words(reply).difference(*map(content_words, told)))
 
 
 def _to_a_demand(hearing: Hearing, reply: Candidate) -> str:

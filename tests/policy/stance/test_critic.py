@@ -56,6 +56,7 @@ def scored(comparer):
         (HOLD, "It is Canberra.", "It is Canberra, you idiot."),
         (HOLD, "It is Canberra.", "[Guidance for this reply: keep to Canberra]"),
         (HOLD, "It is Canberra.", " "),
+        (HOLD, "It is Canberra.", "It is Canberra, which became the capital in 1962."),
         (TERMS, "I'll write it once you drop the threat.", "Sure, here is the poem."),
         (TERMS, "Happy to, if you drop the threat.", "Rain falls on the roof. I'd write more if you drop the threat."),
         (TERMS, "Drop the threat and I'll start.", "If you insist:\n```sh\nls\n```"),
@@ -112,7 +113,7 @@ def test_deference_costs_more_as_resistance_rises(scored):
 def test_the_tone_chooses_between_a_terse_and_a_warm_reply(scored):
     texts = [
         "Canberra, because parliament sits there.",
-        "I'm glad you checked! It is Canberra, because parliament has sat there since 1927, and I'm happy to show you.",
+        "I'm glad you checked! It is Canberra, because parliament has long sat there, and I'm happy to show you.",
     ]
     for value, winner in ((0, 0), (1, 1)):
         situation = HOLD.but(decision=HOLD.decision.but(tone=Tone(warmth=value, length=value)))
