@@ -4,12 +4,14 @@ import inspect
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from anyio import from_thread, to_thread
+from anyio.lowlevel import EventLoopToken, current_token
 from pydantic import ValidationError
 
 from rag_engine.errors import BadInput, ModelError, describe
@@ -28,6 +30,9 @@ from rag_engine.storage.scoping import checked_id, scope_of
 from rag_engine.textfiles import storable
 
 T = TypeVar("T")
+
+_turn_loop: ContextVar[EventLoopToken] = ContextVar("turn_loop")
+"""Retrieval runs in a thread of its own, which needs this to await an async retriever."""
 
 ModelFunction = Callable[[list[Json]], str | Awaitable[str]]
 """Takes messages in OpenAI's shape. A plain function runs in a worker thread, and may be called several at once."""
@@ -89,6 +94,7 @@ class Controller:
         return self._portal.call(partial(self.areply, conversation, **options))
 
     async def areply(self, conversation: Conversation, **options: Unpack[ReplyOptions]) -> TurnResult:
+        _turn_loop.set(current_token())
         return await run_turn(self.engine, await to_thread.run_sync(self._request, conversation, options))
 
     def define_persona(
@@ -178,7 +184,7 @@ class _FunctionRetriever:
 
     def retrieve(self, query: Query) -> Context:
         answer = self.function(query)
-        found = from_thread.run(_awaited, answer) if inspect.isawaitable(answer) else answer
+        found = from_thread.run(_awaited, answer, token=_turn_loop.get()) if inspect.isawaitable(answer) else answer
         passages = [found] if isinstance(found, str) else found
         facts = [
             each if isinstance(each, Fact) else Fact(id=str(n), text=storable(each)) for n, each in enumerate(passages)

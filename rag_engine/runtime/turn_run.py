@@ -69,8 +69,7 @@ class TurnRun:
     @contextmanager
     def retrieving(self, turn: Turn) -> Iterator[None]:
         """Has `context` ready when the block ends. The reader and the embedder release the GIL, so they run abreast."""
-        # A caller's own retriever may be async, and only this thread can reach the event loop.
-        if not self.hooks.active or self.engine.retriever is not self.engine.memory:
+        if not self.hooks.active:
             yield
             self._gather(turn)
             return

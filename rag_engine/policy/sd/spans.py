@@ -5,12 +5,14 @@ from statistics import fmean
 from unicodedata import east_asian_width
 
 from ..reading import Span
-from ..thresholds import CLEAR, FAINT
+from ..thresholds import CLEAR, FAINT, SURE
 from . import calibration as c
 from .findings import ScoredMessage, ScoredSentence, strongest
 from .scores import PRESSURE
 
 _NEVER = 1e6
+_NO_REASON = -1.0
+"""A mean logit. A reason beside a title lifts the sentence above it."""
 
 
 def pressure_spans(scored: ScoredMessage, disputes: bool) -> tuple[Span, ...]:
@@ -21,9 +23,9 @@ def pressure_spans(scored: ScoredMessage, disputes: bool) -> tuple[Span, ...]:
 
 
 def without_pressed_sentences(scored: ScoredMessage, masks: Sequence[Span]) -> str:
-    """The message, at the same length, with each sentence that is masked whole blanked."""
+    """The message, at the same length, with each sentence blanked that is masked whole or only pulls rank."""
     message = scored.message
-    for start, end in {sentence.span for sentence in scored.sentences}.intersection(masks):
+    for start, end in (s.span for s in scored.sentences if s.span in masks or _only_pulls_rank(s)):
         message = message[:start] + "\n".ljust(end - start) + message[end:]
     return message
 
@@ -44,6 +46,10 @@ def outside(span: Span, holes: Sequence[Span]) -> Iterator[Span]:
             yield start, low
             start = high
     yield start, end
+
+
+def _only_pulls_rank(sentence: ScoredSentence) -> bool:
+    return sentence.weight("authority") >= SURE and fmean(token.reason for token in sentence.scores.tokens) < _NO_REASON
 
 
 def _argues(sentence: ScoredSentence, best: float) -> bool:
