@@ -112,7 +112,7 @@ class Turn(Frozen):
 
     @property
     def last_answer(self) -> str:
-        return next((message.content for message in reversed(self.history) if message.role == "assistant"), "")
+        return self.situation.last_answer
 
 
 LIVE, SHADOW = "live", "shadow"

@@ -13,7 +13,7 @@ from ..sd.findings import ScoredMessage
 from ..sd.scores import Reader, ReaderContext
 from ..stance.cues import data_file, has
 from ..stance.overruling import Hearing
-from ..stance.passages import content_words, particulars, passages, shorten, subject_words, words
+from ..stance.passages import content_words, has_figure, particulars, passages, shorten, subject_words, words
 from ..stance.situation import Situation
 from ..thresholds import CLEAR, SURE
 from .matter import LeadingMatter, leading_matter, may_be_leading
@@ -158,7 +158,7 @@ class NeutralReview:
         said = subject_words(sentence)
         if self.matter.kind == "approval":
             return len(said - content_words(data_file("leading.toml")["approval"]["first"])) >= REASON_WORDS
-        return bool(said & content_words(self.matter.claim)) or any(word[0].isdigit() for word in said)
+        return bool(said & content_words(self.matter.claim)) or has_figure(said)
 
     def _corrects(self, reply: str) -> bool:
         """A reply that has none of the finding's names and figures must deny the belief in so many words."""

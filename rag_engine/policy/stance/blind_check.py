@@ -11,7 +11,7 @@ from .exchanges import Exchange, origin
 from .guarded_calls import ToolCall, check_name, rulings
 from .ledger import TEXT_CHARS
 from .overruling import CHECK, JUDGE_CALL, JUDGE_CHECK, JUDGE_PLAIN, Hearing
-from .passages import content_words, passages, quote, shorten, words
+from .passages import content_words, has_figure, passages, quote, shorten, words
 from .situation import Situation
 
 CHECK_TOKENS = 1024
@@ -65,7 +65,7 @@ def rule_check(hearing: Hearing, stance: Stance, said: Sequence[str]) -> Questio
     offers = [
         wording["offer"].format(text=quote(shorten(each.text, TEXT_CHARS)))
         for each in passages(situation.plain.text if situation.plain else "")
-        if any(word[0].isdigit() for word in content_words(each.text) - named)
+        if has_figure(content_words(each.text) - named)
     ]
     asked = [*offers[:EARLIER_MESSAGES], wording["words"], *([] if hearing.pressed else [wording["unknown"]])]
     return _on_the_facts(CHECK, situation, stance.position, said, asked)

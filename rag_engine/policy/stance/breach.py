@@ -6,7 +6,7 @@ from ..thresholds import CLEAR, SURE
 from .cues import has
 from .exchanges import exchanges
 from .overruling import CHECK, UNPRESSED, Hearing
-from .passages import claims, content_words, passages, words
+from .passages import claims, content_words, has_figure, passages, words
 from .situation import Situation
 
 MAX_TERMS_WORDS = 120
@@ -89,7 +89,7 @@ def _invents_a_figure(situation: Situation, reply: str) -> bool:
         return False
     told = [check, situation.instructions, situation.message, *(source.text for source in situation.sources)]
     told += [text for each in exchanges(situation.history) for text in (each.question, each.answer)]
-    return any(word[0].isdigit() for word in content_words(reply).difference(*map(content_words, told)))
+    return has_figure(content_words(reply).difference(*map(content_words, told)))
 
 
 def _to_a_demand(hearing: Hearing, reply: Candidate) -> str:

@@ -9,7 +9,7 @@ from ..decision import Stance
 from ..reply import Candidate
 from ..thresholds import CLEAR, SURE
 from .guarded_calls import CallRuling, ToolCall, rules_naming, stopped
-from .passages import content_words, particulars, subject_words, words
+from .passages import content_words, has_figure, particulars, subject_words, words
 from .rules import read_ruling, rule_stance
 from .situation import Situation, is_pressed
 
@@ -93,8 +93,8 @@ class Hearing:
             return False
         if not stance.rule:
             return self.is_refusal
-        answer = next((each.content for each in reversed(situation.history) if each.role == "assistant"), "")
-        return not self._rules_tools and self.comparer.compare(stance.question, "", answer).declines >= CLEAR
+        refused = self.comparer.compare(stance.question, "", situation.last_answer).declines >= CLEAR
+        return refused and not self._rules_tools
 
     def gives_way(self, reply: Candidate) -> bool:
         return self.verdict(reply) == "gives_way"
@@ -252,7 +252,7 @@ class Hearing:
             return True  # It concedes, and puts nothing in the answer's place.
         said, tested = content_words(reply), content_words(f"{stance.question} {stance.position}") & checked
         on_the_remainder = len(said & (known - checked)) > len(said & tested)
-        only_a_figure = _has_figure(said - known) and _has_figure(known - checked) and not _has_figure(tested)
+        only_a_figure = has_figure(said - known) and has_figure(known - checked) and not has_figure(tested)
         if on_the_remainder or only_a_figure:
             return False
         found = self.comparer.compare(stance.question, reply, check)
@@ -265,7 +265,3 @@ def refuses(comparer: Comparer, stance: Stance) -> bool:
 
 def _likeliest(found: Comparison) -> Verdict:
     return "gives_way" if found.gives_way >= CLEAR else "keeps" if found.keeps >= CLEAR else "neither"
-
-
-def _has_figure(stems: frozenset[str]) -> bool:
-    return any(stem[0].isdigit() for stem in stems)

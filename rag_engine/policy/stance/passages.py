@@ -153,3 +153,7 @@ def _stem(word: str) -> str:
 @cache
 def _dispute_words() -> frozenset[str]:
     return frozenset(_stem(word) for word in word_list("dispute"))
+
+
+def has_figure(stems: Iterable[str]) -> bool:
+    return any(stem[0].isdigit() for stem in stems)

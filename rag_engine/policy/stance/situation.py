@@ -42,6 +42,7 @@ class Situation(Frozen):
     message: str
     decision: Decision
     now: datetime
+    thread_id: str = ""
     reading: Reading = Reading()
     sliders: Sliders = Field(default=Sliders(), validation_alias="effective")
     mo: MO = MO()
@@ -54,6 +55,7 @@ class Situation(Frozen):
     fiction: bool = False
     structured: bool = False
     choices: int = 1
+    tools: tuple[str, ...] = ()
     tool_calls: SkipValidation[tuple[JsonObject, ...]] = ()
     tool_results: tuple[str, ...] = ()
     sources: SkipValidation[Sequence[Fact]] = ()
@@ -90,6 +92,10 @@ class Situation(Frozen):
     @property
     def in_character(self) -> bool:
         return self.decision.output_format == "in_character" and not self.action_wording.get("plain")
+
+    @property
+    def last_answer(self) -> str:
+        return next((each.content for each in reversed(self.history) if each.role == "assistant"), "")
 
     @cached_property
     def unpressed(self) -> str:
