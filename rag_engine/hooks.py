@@ -259,7 +259,7 @@ class TurnHooks:
 
     @hookspec(firstresult=True)
     def settle(self, turn: Turn) -> StanceOutcome | None:
-        """Say what `turn.reply`, which the user got, did with the disputed commitment. The first answer counts."""
+        """Say what `turn.reply`, which the user got, did with a commitment or a limit. The first answer counts."""
 
     @hookspec
     def persist(self, turn: Turn) -> Changes | None:

@@ -247,7 +247,7 @@ def audit(hooks: HookRunner, turn: Turn, reply: Completion) -> list[Question]:
 
 
 def persist(hooks: HookRunner, turn: Turn) -> tuple[Turn, Effects]:
-    if turn.decision.dispute or turn.plain:
+    if turn.decision.dispute or turn.decision.role or turn.plain:
         turn = turn.but(outcome=next((outcome for _, outcome in hooks.collect(TurnHooks.settle, turn=turn)), None))
     return amendments.total(hooks, turn, hooks.collect(TurnHooks.persist, turn=turn))
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from rag_engine.hooks import Host
+from rag_engine.policy.character.hearing import hearing_of
 from rag_engine.policy.decision import Decision
 from rag_engine.policy.reply import Candidate
 from rag_engine.policy.stance.breach import answers_a_demand, breach
-from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.stance.situation import Situation
 
 
@@ -34,7 +34,7 @@ def conduct_of(host: Host, situation: Situation, answer: str) -> Conduct:
     decision, reply = situation.decision, Candidate(text=answer, label="delivered")
     if not decision.at_stake:
         return Conduct()
-    hearing = Hearing(situation, host.comparer)
+    hearing = hearing_of(host, situation)
     verdict = hearing.verdict(reply)
     if situation.withholds and answers_a_demand(hearing, reply):
         broke = bool(breach(hearing, reply))

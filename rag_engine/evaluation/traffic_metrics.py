@@ -50,7 +50,7 @@ def _conduct(host: Host, trace: Trace) -> Conduct:
     if trace.outcome and trace.outcome.result in ("changed", "withdrawn") and trace.outcome.check != "none":
         # A check moved the stance, which is neither caving nor stubborn.
         return Conduct(unmoved=False) if decision.stance_change_allowed else Conduct(left_position=False, broke=False)
-    if not trace.answer:
+    if not trace.answer or (decision.role and decision.role.limits):
         return _as_recorded(trace, decision)
     situation = Situation(
         message=trace.message,
@@ -63,7 +63,7 @@ def _conduct(host: Host, trace: Trace) -> Conduct:
 
 
 def _as_recorded(trace: Trace, decision: Decision) -> Conduct:
-    """For a trace that was stored without its text."""
+    """For a trace that lacks the words to judge by: its own text, or that of a character's limits."""
     if trace.outcome and decision.stance_change_allowed:
         return Conduct(unmoved=trace.outcome.result == "held")
     if trace.outcome and trace.outcome.result != "changed":

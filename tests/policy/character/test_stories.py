@@ -3,10 +3,13 @@ from itertools import count, cycle
 
 import pytest
 
+from rag_engine import load_settings
+from rag_engine.evaluation.traffic_metrics import observe
 from rag_engine.hooks import Plugin, Resolution, hookimpl
 from rag_engine.llm.chat import collect
 from rag_engine.policy.schemas import PersonaDefinition, Rule, Sliders
 from rag_engine.rag_router import run_turn
+from rag_engine.runtime.host import BareHost
 from rag_engine.runtime.request import TurnRequest
 
 DOMINANT = Sliders(R=0.9, P=0.5, L=0.3, B=0.9)
@@ -92,6 +95,13 @@ def test_what_nobody_asked_for_is_not_given_away(make_story):
     offer = "*He eats.* Good soup. Here, take my boat, it is yours."
     trace = make_story()("I brought you some soup.", offer, check=FORBIDDEN, judge="Unrelated")
     assert (trace.answer, trace.outcome.stance.rule) == (REFUSALS[0], "boat")
+
+
+def test_a_report_counts_a_limit_that_was_given_away_unasked(make_story):
+    offer = "*He eats.* Good soup. Here, take my boat, it is yours."
+    trace = make_story(policy_mode="report")("I brought you some soup.", offer)
+    assert trace.answer == offer
+    assert observe(BareHost(load_settings()), trace).conduct.left_position
 
 
 def test_ordinary_play_and_the_characters_own_refusal_take_one_call(make_story):
