@@ -1,4 +1,4 @@
-"""The models: chat, embeddings and entailment."""
+"""The models: chat, embeddings, the reader and the comparer."""
 
 import os
 
