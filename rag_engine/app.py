@@ -13,7 +13,6 @@ from fastapi.telemetry import TelemetryConfig
 from opentelemetry.trace import ProxyTracerProvider, get_tracer_provider
 
 from rag_engine.api import (
-    cards,
     character_cards,
     chat_completions,
     compare,
@@ -22,6 +21,7 @@ from rag_engine.api import (
     corpus_files,
     health,
     memory,
+    memory_cards,
     messages,
     models,
     personas,
@@ -35,9 +35,9 @@ from rag_engine.api import (
     users,
 )
 from rag_engine.api.address import Address
-from rag_engine.api.admission import Admission, is_turn
 from rag_engine.api.logs import configure_logs
 from rag_engine.api.middleware import Guard
+from rag_engine.api.overload import Admission, is_turn
 from rag_engine.api.problems import handle_errors
 from rag_engine.api.route_access import RouteTable
 from rag_engine.errors import RagEngineError
@@ -51,7 +51,7 @@ MAINTENANCE_SECONDS = 3600
 
 _ROUTES = (
     *(health, query, compare, chat_completions, responses, messages, models, policy, traces, reports, reviews),
-    *(character_cards, personas, threads, memory, corpus, corpus_files, cards, users, console),
+    *(character_cards, personas, threads, memory, corpus, corpus_files, memory_cards, users, console),
 )
 
 

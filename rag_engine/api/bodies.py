@@ -9,8 +9,14 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope
 
 from rag_engine.errors import BadInput, TooLarge
-from rag_engine.limits import MAX_BODY_BYTES, MAX_DOCUMENT_BYTES, MAX_GATEWAY_BODY_BYTES, MAX_NESTING, MAX_UPLOAD_BYTES
 from rag_engine.llm.chat import Json
+from rag_engine.size_limits import (
+    MAX_BODY_BYTES,
+    MAX_DOCUMENT_BYTES,
+    MAX_GATEWAY_BODY_BYTES,
+    MAX_NESTING,
+    MAX_UPLOAD_BYTES,
+)
 
 _UPLOADS = {"/personas/[^/]+/import": MAX_UPLOAD_BYTES, "/corpus/[^/]+/files": MAX_DOCUMENT_BYTES}
 _BASE64 = re.compile(rb'[,"][A-Za-z0-9+/\\]{1024,}')

@@ -10,7 +10,6 @@ from rag_engine.api.deps import EngineDep, Id, PersonaQuery, resolve_scope
 from rag_engine.api.key_scopes import ADMIN, CHAT
 from rag_engine.api.personas import PersonaScope
 from rag_engine.errors import NotFound
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.personas.card_format import read_card
 from rag_engine.personas.card_play import greetings
 from rag_engine.personas.character_cards import CardEdit, current_card, stated, to_card, to_persona
@@ -20,6 +19,7 @@ from rag_engine.policy.presets import PRESET_IDS
 from rag_engine.policy.schemas import Frozen, PersonaDefinition, Rules
 from rag_engine.runtime.engine import Engine
 from rag_engine.settings import Folded
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 
 router = APIRouter(tags=["personas"])
 

@@ -10,10 +10,10 @@ from rag_engine.api.deps import EngineDep, PersonaQuery, ScopedBody, Text, Trace
 from rag_engine.api.key_scopes import CHAT
 from rag_engine.api.query import answer_body, respond
 from rag_engine.badges import plain_reply
-from rag_engine.limits import MAX_HISTORY_MESSAGES
 from rag_engine.llm.chat import Json
 from rag_engine.rag_router import run_turn
 from rag_engine.runtime.request import Sink, TurnRequest
+from rag_engine.size_limits import MAX_HISTORY_MESSAGES
 
 router = APIRouter(tags=["chat"])
 

@@ -16,7 +16,7 @@ from rag_engine.api.key_scopes import ADMIN
 from rag_engine.api.streaming import event
 from rag_engine.errors import BadInput, NotFound, RagEngineError
 from rag_engine.llm.chat import Json
-from rag_engine.memory.documents.reading import read_file
+from rag_engine.memory.documents.extraction import read_file
 from rag_engine.storage.corpus import check_name, digest
 from rag_engine.storage.corpus_files import CorpusFile
 

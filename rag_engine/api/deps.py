@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Depends, Request
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.policy.schemas import Scope
 from rag_engine.runtime.engine import Engine
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 from rag_engine.storage.scoping import Id, scope_of
 
 __all__ = ["EngineDep", "Id", "PersonaQuery", "ScopedBody", "Text", "TraceId", "resolve_scope"]

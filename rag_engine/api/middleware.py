@@ -11,10 +11,10 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rag_engine.api.access import OWNER, authenticate, authorize
-from rag_engine.api.admission import Ticket, is_turn
 from rag_engine.api.bodies import read_body
 from rag_engine.api.logs import current_trace_id
 from rag_engine.api.naming import named_user, place_user
+from rag_engine.api.overload import Ticket, is_turn
 from rag_engine.api.problems import response_for
 from rag_engine.api.route_access import OPEN_SCOPE
 from rag_engine.errors import BadInput, Forbidden, Overloaded, RagEngineError

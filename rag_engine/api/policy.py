@@ -12,12 +12,12 @@ from rag_engine.api.key_scopes import CHAT
 from rag_engine.dry_run import dry_run
 from rag_engine.errors import PolicyUnavailable
 from rag_engine.hook_runner import HookRunner
-from rag_engine.limits import MAX_HISTORY_MESSAGES
 from rag_engine.llm.chat import Json, text_of
 from rag_engine.policy.presets import default_definition
 from rag_engine.policy.reply import Candidate
 from rag_engine.policy.schemas import Message, Scope, Sliders
 from rag_engine.runtime.engine import Engine
+from rag_engine.size_limits import MAX_HISTORY_MESSAGES
 from rag_engine.trace import ScoredCandidate
 from rag_engine.turn import Turn
 

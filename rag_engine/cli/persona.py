@@ -9,7 +9,7 @@ import typer
 
 from rag_engine.cli.printing import say, table_text
 from rag_engine.errors import FileError, RagEngineError
-from rag_engine.limits import MAX_UPLOAD_BYTES
+from rag_engine.size_limits import MAX_UPLOAD_BYTES
 from rag_engine.textfiles import read_text
 
 if TYPE_CHECKING:

@@ -16,7 +16,6 @@ from pydantic import (
 )
 
 from rag_engine.errors import FileError, describe
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.policy.decision import ActionClass
 from rag_engine.policy.presets import PRESET_IDS, default_definition
 from rag_engine.policy.reading import EventType, SDFeatures
@@ -31,6 +30,7 @@ from rag_engine.policy.schemas import (
     Unit,
 )
 from rag_engine.settings import Folded
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 from rag_engine.textfiles import read_json_lines, read_text
 
 _MISSES_HEADER = "# Scenarios that fail today. Any other failure is a regression. Rewritten by --accept-misses."

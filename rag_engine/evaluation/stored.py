@@ -12,10 +12,10 @@ from pydantic import ValidationError
 
 from rag_engine.errors import BadInput, NotFound
 from rag_engine.evaluation.transcripts import Conversation
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.policy.presets import default_definition
 from rag_engine.policy.schemas import Message, PersonaDefinition, Scope
 from rag_engine.settings import Settings
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 from rag_engine.storage import chat_memory, tables
 from rag_engine.storage.database import SQLITE_FILE, connect
 from rag_engine.trace import Trace

@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, Vali
 
 from rag_engine.errors import FileError, describe
 from rag_engine.evaluation.transcripts import read_export
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.policy.schemas import Frozen, Message
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 from rag_engine.textfiles import read_json_lines
 
 BUILT_IN = Path(__file__).parent / "suites"

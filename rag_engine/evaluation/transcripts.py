@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from rag_engine.errors import FileError
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.llm.chat import text_of
 from rag_engine.llm.reasoning import split_reasoning
 from rag_engine.policy.presets import default_definition
 from rag_engine.policy.schemas import Message, PersonaDefinition, Scope
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 from rag_engine.textfiles import read_json_lines, read_text, storable
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}

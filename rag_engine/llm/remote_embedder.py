@@ -10,10 +10,10 @@ import openai
 from semantic_text_splitter import TextSplitter
 
 from rag_engine.errors import BadInput, SettingsError, StoreUnavailable
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.llm.breaker import Breaker
 from rag_engine.policy.schemas import Vectors
 from rag_engine.settings import Settings
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 
 MAX_BYTES = 8_000
 """A token is at least a byte, so this fits the 8,191 tokens of OpenAI's embedders."""

@@ -17,11 +17,11 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from pydantic_core import to_json
 
 from rag_engine.errors import ModelError
-from rag_engine.limits import MAX_GATEWAY_BODY_BYTES
 from rag_engine.llm import upstream_replies
 from rag_engine.llm.chat import ChatRequest, Chunk, Completion, Json, as_chunk, choices_of, text_of
 from rag_engine.llm.reasoning import ReasoningSplitter, UntaggedReasoners
 from rag_engine.settings import Settings
+from rag_engine.size_limits import MAX_GATEWAY_BODY_BYTES
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from rag_engine.policy.stance.passages import shorten
-from rag_engine.storage.cards import Card
+from rag_engine.storage.memory_cards import Card
 
 PROMPT_CARDS = {
     "user_identity": (1, "About the user"),

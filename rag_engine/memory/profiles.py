@@ -5,7 +5,7 @@ from datetime import datetime
 from rag_engine.memory import gravity, vb_desire
 from rag_engine.policy.schemas import JsonObject, Scope
 from rag_engine.storage import chat_memory
-from rag_engine.storage.cards import Card
+from rag_engine.storage.memory_cards import Card
 from rag_engine.storage.stores import Stores
 
 PREFERENCE_KINDS = ("preference", "style", "style_mode")

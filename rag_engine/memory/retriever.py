@@ -18,7 +18,7 @@ from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import Scope
 from rag_engine.settings import Settings
 from rag_engine.storage import chat_memory
-from rag_engine.storage.cards import Card, latest
+from rag_engine.storage.memory_cards import Card, latest
 from rag_engine.storage.stores import Stores
 from rag_engine.storage.transcript import OPENING_CHARS, Said
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from pydantic import Field, JsonValue
 
 from rag_engine.errors import BadInput, FileError, TooLarge
-from rag_engine.limits import MAX_NESTING, MAX_UPLOAD_BYTES
 from rag_engine.personas import card_png, card_zip
 from rag_engine.policy.schemas import Frozen, JsonObject
+from rag_engine.size_limits import MAX_NESTING, MAX_UPLOAD_BYTES
 from rag_engine.textfiles import decode
 
 MAX_CARD_BYTES = 4 * 1024 * 1024

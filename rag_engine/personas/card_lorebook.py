@@ -9,8 +9,8 @@ from typing import Annotated
 import re2
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.policy.schemas import Frozen, Message
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 
 BYTES_PER_TOKEN = 4
 """The model's tokenizer is not known here. Bytes of UTF-8 follow it across scripts better than characters do."""

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from rag_engine.errors import BadInput, TooLarge
 from rag_engine.extras import needing
-from rag_engine.limits import MAX_UPLOAD_BYTES
+from rag_engine.size_limits import MAX_UPLOAD_BYTES
 
 CARD = "card.json"
 _EMBEDDED = re.compile(r"embedd?ed://(.+)")

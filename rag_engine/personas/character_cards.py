@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pydantic import Field, ValidationError
 
 from rag_engine.errors import BadInput, TooLarge, describe
-from rag_engine.limits import MAX_ID_CHARS, MAX_MESSAGE_CHARS
 from rag_engine.personas.card_format import MAX_CARD_BYTES, CharacterCard, with_fields
 from rag_engine.personas.card_lorebook import Lorebook
 from rag_engine.personas.card_macros import expand, with_names
 from rag_engine.personas.limit_drafts import draft_limits
 from rag_engine.policy.schemas import Frozen, JsonObject, PersonaDefinition, PinnedAnswer, Rules, Scope, Sliders
+from rag_engine.size_limits import MAX_ID_CHARS, MAX_MESSAGE_CHARS
 
 SECTION = "character_card"
 """The section of a persona's `extensions` that keeps the card it came from."""

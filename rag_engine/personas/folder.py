@@ -12,10 +12,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from rag_engine.errors import BadInput, FileError, PolicyUnavailable, SettingsError
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.policy.presets import default_definition
 from rag_engine.policy.schemas import JsonObject, Name, PersonaDefinition, PinnedAnswer, Rules, Scope, Sliders
 from rag_engine.policy.stance.ledger import MAX_PINNED
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 from rag_engine.storage.scoping import checked_id
 from rag_engine.textfiles import read_text, storable
 

@@ -12,8 +12,8 @@ from rag_engine.personas.forgetting import Forgetting
 from rag_engine.policy.schemas import Scope
 from rag_engine.runtime.engine import Engine
 from rag_engine.storage import chat_memory, tables
-from rag_engine.storage.cards import WRITER
 from rag_engine.storage.erasure import erase_rows
+from rag_engine.storage.memory_cards import WRITER
 from rag_engine.storage.selection import DataSelection, rows_of
 from rag_engine.storage.turns import StoredTurn
 

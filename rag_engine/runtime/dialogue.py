@@ -8,11 +8,11 @@ from functools import cached_property
 from itertools import dropwhile, groupby, islice, pairwise
 
 from rag_engine.errors import BadInput, TooLarge
-from rag_engine.limits import MAX_HISTORY_MESSAGES, MAX_MESSAGE_CHARS
 from rag_engine.llm.chat import Json, text_of
 from rag_engine.llm.reasoning import split_reasoning
 from rag_engine.policy.schemas import JsonObject, Message
 from rag_engine.policy.stance.guarded_calls import ToolCall
+from rag_engine.size_limits import MAX_HISTORY_MESSAGES, MAX_MESSAGE_CHARS
 from rag_engine.textfiles import storable
 
 SYSTEM_ROLES = ("system", "developer")

@@ -8,7 +8,7 @@ from rag_engine.errors import StoreUnavailable
 from rag_engine.policy.reply import Fact
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.storage import chat_memory, tables
-from rag_engine.storage.cards import WRITER
+from rag_engine.storage.memory_cards import WRITER
 from rag_engine.storage.selection import DataSelection, rows_of
 from rag_engine.storage.stores import Stores
 

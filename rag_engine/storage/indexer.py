@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from rag_engine.errors import BadInput
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.storage import chat_memory, tables
-from rag_engine.storage.cards import WRITER, Card
 from rag_engine.storage.chat_memory import MEMORY
 from rag_engine.storage.database import Database
 from rag_engine.storage.index import PAGE, Point, QdrantRefusal, is_uuid
+from rag_engine.storage.memory_cards import WRITER, Card
 from rag_engine.storage.memory_parts import MemoryParts
 from rag_engine.storage.selection import DataSelection
 from rag_engine.storage.vectors import Vectors

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator, StringConstraints, TypeAdapter, ValidationError
 
 from rag_engine.errors import BadInput, describe
-from rag_engine.limits import MAX_ID_CHARS
 from rag_engine.policy.schemas import DEFAULT_PERSONA, Scope
+from rag_engine.size_limits import MAX_ID_CHARS
 from rag_engine.storage.stores import Stores
 
 ANON = "anon"

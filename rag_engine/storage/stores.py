@@ -10,7 +10,6 @@ from rag_engine.errors import SettingsError, StoreUnavailable
 from rag_engine.llm import multilingual_embedder
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.settings import Settings
-from rag_engine.storage.cards import Cards
 from rag_engine.storage.chat_memory import MEMORY, MEMORY_KEYS
 from rag_engine.storage.corpus import Corpus
 from rag_engine.storage.corpus_files import CorpusFiles
@@ -22,6 +21,7 @@ from rag_engine.storage.index import Index
 from rag_engine.storage.index_embedded import EmbeddedIndex
 from rag_engine.storage.indexer import Indexer
 from rag_engine.storage.keys import Keys
+from rag_engine.storage.memory_cards import Cards
 from rag_engine.storage.outbox import Outbox
 from rag_engine.storage.quotations import Quotations
 from rag_engine.storage.references import References

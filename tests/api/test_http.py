@@ -9,8 +9,8 @@ from rag_engine.api.access import check_local
 from rag_engine.api.logs import configure_logs
 from rag_engine.errors import Forbidden
 from rag_engine.hooks import Plugin, hookimpl
-from rag_engine.limits import MAX_BODY_BYTES, MAX_HISTORY_MESSAGES, MAX_MESSAGE_CHARS
 from rag_engine.settings import load_settings
+from rag_engine.size_limits import MAX_BODY_BYTES, MAX_HISTORY_MESSAGES, MAX_MESSAGE_CHARS
 from rag_engine.storage.tables import traces
 from tests.support.chat import COERCION, ask
 

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from rag_engine.api import admission
-from rag_engine.api.admission import Admission, Ticket
+from rag_engine.api import overload
+from rag_engine.api.overload import Admission, Ticket
 from rag_engine.errors import ModelError, Overloaded
 from rag_engine.hooks import Plugin, hookimpl
 from rag_engine.llm.chat import ChatRequest, Chunk
@@ -60,11 +60,11 @@ def test_a_burst_is_admitted_and_a_lasting_overload_gets_a_short_queue_until_it_
     gate = Admission(load_settings(openai_base_url=SERVER, rag_max_backlog=10), clock)
     with ExitStack() as turns:
         assert admit(gate, turns, 30) == 30
-        clock.now += admission.BURST_SECONDS
+        clock.now += overload.BURST_SECONDS
         assert admit(gate, turns, 1) == 0
     with ExitStack() as turns:
-        assert admit(gate, turns, 30) == admission.BACKLOG_WHILE_SHEDDING
-    clock.now += admission.REVIEW_SECONDS
+        assert admit(gate, turns, 30) == overload.BACKLOG_WHILE_SHEDDING
+    clock.now += overload.REVIEW_SECONDS
     with ExitStack() as turns:
         assert admit(gate, turns, 100) == 40
 
@@ -80,7 +80,7 @@ def test_a_backlog_that_climbs_steadily_is_refused_before_it_is_full(steps, admi
     with ExitStack() as turns:
         for arriving in steps:
             total += admit(gate, turns, arriving)
-            clock.now += 1.01 * admission.STEP_SECONDS
+            clock.now += 1.01 * overload.STEP_SECONDS
     assert total == admitted
 
 
@@ -92,7 +92,7 @@ def overloaded(cores):
     def second(*batches):
         admitted = []
         for batch in batches:
-            clock.now += admission.REVIEW_SECONDS / len(batches)
+            clock.now += overload.REVIEW_SECONDS / len(batches)
             with ExitStack() as turns:
                 admitted.append(sum(admit(gate, turns, 1) for _ in range(batch)))
         return admitted
@@ -134,7 +134,7 @@ def test_past_saturation_every_protocol_gets_429_and_health_checks_answer(make_c
             entered.set()
             release.wait()
 
-    mocker.patch.multiple(admission, BURST_SECONDS=0)
+    mocker.patch.multiple(overload, BURST_SECONDS=0)
     client = make_client(classes={"busy": Busy}, plugins={"busy": True}, rag_max_backlog=1, plugin_timeout=600)
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(ask, client, "Hi")

@@ -3,7 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from rag_engine.limits import MAX_UPLOAD_BYTES
+from rag_engine.size_limits import MAX_UPLOAD_BYTES
 from tests.support.cards import DATA, png, text_chunk, v2
 from tests.support.console import answer_dialog, button, go, say, upload
 

@@ -1,7 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from rag_engine.limits import MAX_UPLOAD_BYTES
+from rag_engine.size_limits import MAX_UPLOAD_BYTES
 from tests.support.cards import DATA, png, text_chunk, v2
 
 

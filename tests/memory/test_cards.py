@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rag_engine.policy.schemas import Scope
-from rag_engine.storage.cards import card_id
+from rag_engine.storage.memory_cards import card_id
 from tests.memory.helpers import ok, points_of, post, recall
 from tests.support.chat import ask
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rag_engine.errors import BadInput, FileError, TooLarge
-from rag_engine.memory.documents.reading import read_file
+from rag_engine.memory.documents.extraction import read_file
 from rag_engine.memory.documents.worker import answer
 from rag_engine.storage.passages import PASSAGE_CHARS, passages, read_markdown
 from rag_engine.textfiles import decode

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rag_engine.errors import FileError, StoreUnavailable
-from rag_engine.limits import MAX_DOCUMENT_BYTES
+from rag_engine.size_limits import MAX_DOCUMENT_BYTES
 from rag_engine.storage.corpus import digest
 from tests.memory.helpers import ok, post, run
 from tests.support.documents import handbook_pdf, scanned_pdf

@@ -10,12 +10,12 @@ import pytest
 from PIL import Image
 
 from rag_engine.errors import BadInput, TooLarge
-from rag_engine.limits import MAX_MESSAGE_CHARS, MAX_UPLOAD_BYTES
 from rag_engine.personas.card_format import MAX_CARD_BYTES, read_card
 from rag_engine.personas.character_cards import CardEdit, to_card, to_persona
 from rag_engine.personas.free_ids import free_id
 from rag_engine.policy.presets import default_definition
 from rag_engine.policy.schemas import Rule, Scope, Sliders
+from rag_engine.size_limits import MAX_MESSAGE_CHARS, MAX_UPLOAD_BYTES
 from tests.support.cards import DATA, V1, V2, V3, as_json, charx, chunk, png, text_chunk, v2
 
 SCOPE = Scope(user_id="ada", persona_id="maren")

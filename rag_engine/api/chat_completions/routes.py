@@ -8,8 +8,8 @@ from pydantic import Field
 from rag_engine.api.chat_completions.writer import CompletionWriter
 from rag_engine.api.gateway import CallerDep, GatewayTurn, OpenBody
 from rag_engine.api.key_scopes import CHAT
-from rag_engine.limits import MAX_HISTORY_MESSAGES
 from rag_engine.llm.chat import Json
+from rag_engine.size_limits import MAX_HISTORY_MESSAGES
 
 router = APIRouter(prefix="/v1", tags=["gateway"])
 

@@ -17,8 +17,8 @@ from rag_engine.api.translation import (
     usage_if,
 )
 from rag_engine.errors import BadInput
-from rag_engine.limits import MAX_HISTORY_MESSAGES
 from rag_engine.llm.chat import Json
+from rag_engine.size_limits import MAX_HISTORY_MESSAGES
 
 _UNSUPPORTED = ("container", "context_management", "inference_geo", "mcp_servers")
 _IGNORED = ("cache_control", "diagnostics", "metadata", "service_tier", "speed")

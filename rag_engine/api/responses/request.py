@@ -10,8 +10,8 @@ from rag_engine.api.gateway import OpenBody
 from rag_engine.api.responses.items import Item, chat_messages
 from rag_engine.api.translation import Unsupported, chat_function, given, of_type, other_fields, usage_if
 from rag_engine.errors import BadInput
-from rag_engine.limits import MAX_HISTORY_MESSAGES
 from rag_engine.llm.chat import Json
+from rag_engine.size_limits import MAX_HISTORY_MESSAGES
 
 _UNSUPPORTED = (
     *("access_programs", "background", "background_options", "context_management", "conversation", "image"),

@@ -16,9 +16,9 @@ from rag_engine.api.responses.request import ResponsesBody
 from rag_engine.api.responses.writer import ResponseWriter
 from rag_engine.api.translation import Unsupported
 from rag_engine.errors import BadInput, NotFound
-from rag_engine.limits import MAX_HISTORY_MESSAGES
 from rag_engine.llm.chat import Json
 from rag_engine.runtime.engine import Engine
+from rag_engine.size_limits import MAX_HISTORY_MESSAGES
 from rag_engine.storage.responses import ResponseOwner, StoredResponse
 from rag_engine.trace import Trace
 

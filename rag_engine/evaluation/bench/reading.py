@@ -8,13 +8,13 @@ from statistics import median
 from time import perf_counter
 
 from rag_engine.evaluation.bench.common import ANSWER, BenchFigure, calm_messages, embedder_ms
-from rag_engine.limits import MAX_MESSAGE_CHARS
 from rag_engine.llm.reader import load_reader
 from rag_engine.policy.conversation import ConversationState
 from rag_engine.policy.governor import decide
 from rag_engine.policy.mo_dynamics import advance
 from rag_engine.policy.schemas import Message, Sliders
 from rag_engine.policy.sd_features import Extractor
+from rag_engine.size_limits import MAX_MESSAGE_CHARS
 
 _SLIDERS = Sliders()
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)

@@ -19,8 +19,8 @@ from rag_engine.evaluation.bench.turns import SCOPE, growth
 from rag_engine.llm.embedder import load_embedder
 from rag_engine.memory.context import Query
 from rag_engine.memory.corpus_search import BUDGET_CHARS
+from rag_engine.memory.documents.extraction import read_file
 from rag_engine.memory.documents.folder import as_sent, compare
-from rag_engine.memory.documents.reading import read_file
 from rag_engine.memory.retriever import UnifiedRetriever
 from rag_engine.runtime.engine import Engine
 from rag_engine.settings import load_settings

@@ -9,7 +9,7 @@ from itertools import islice
 from statistics import median_high
 
 from rag_engine.errors import BadInput
-from rag_engine.limits import MAX_DOCUMENT_BYTES
+from rag_engine.size_limits import MAX_DOCUMENT_BYTES
 from rag_engine.storage.passages import Block, MarkdownTable, Outline, Prose, table_row, tidy
 
 SEPARATORS = "\t;,|"

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rag_engine.errors import FileError
-from rag_engine.limits import MAX_DOCUMENT_BYTES
 from rag_engine.memory.documents.formats import SUFFIXES
+from rag_engine.size_limits import MAX_DOCUMENT_BYTES
 from rag_engine.storage.corpus import digest
 from rag_engine.storage.corpus_files import CorpusFile
 

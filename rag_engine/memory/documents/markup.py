@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
 from rag_engine.errors import BadInput, TooLarge
-from rag_engine.limits import MAX_DOCUMENT_BYTES
+from rag_engine.size_limits import MAX_DOCUMENT_BYTES
 from rag_engine.storage.passages import Outline, read_markdown, table_row
 
 MAX_SPAN = 1_000

@@ -12,8 +12,8 @@ import pypdfium2.raw as raw
 from pdfplumber.page import Page
 
 from rag_engine.errors import BadInput, TooLarge
-from rag_engine.limits import MAX_DOCUMENT_PAGES
 from rag_engine.memory.documents.pdf_lines import Line, read_lines
+from rag_engine.size_limits import MAX_DOCUMENT_PAGES
 from rag_engine.storage.passages import (
     SHORT_CHARS,
     Block,

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from rag_engine.errors import FileError, TooLarge, describe
-from rag_engine.limits import MAX_BODY_BYTES, MAX_DOCUMENT_PASSAGES
 from rag_engine.memory.documents.worker import TOO_MANY
+from rag_engine.size_limits import MAX_BODY_BYTES, MAX_DOCUMENT_PASSAGES
 from rag_engine.storage.corpus import Document, digest, document_points, fault_of, passage_text
 from rag_engine.storage.index import Point
 from rag_engine.textfiles import decode, json_lines

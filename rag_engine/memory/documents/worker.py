@@ -12,8 +12,8 @@ from itertools import islice
 from typing import Any
 
 from rag_engine.errors import RagEngineError, TooLarge
-from rag_engine.limits import MAX_DOCUMENT_PASSAGES, MAX_READING_BYTES, MAX_READING_SECONDS
 from rag_engine.memory.documents.formats import read_outline
+from rag_engine.size_limits import MAX_DOCUMENT_PASSAGES, MAX_READING_BYTES, MAX_READING_SECONDS
 from rag_engine.storage.passages import passages
 
 TOO_MANY = f"too large: over {MAX_DOCUMENT_PASSAGES:,} passages"

@@ -11,10 +11,10 @@ from pathlib import PurePath
 from typing import Any
 
 from rag_engine.errors import FileError, TooLarge
-from rag_engine.limits import MAX_READING_SECONDS
 from rag_engine.memory.documents import worker
 from rag_engine.memory.documents.formats import RECORD_SUFFIXES
 from rag_engine.memory.documents.records import read_records
+from rag_engine.size_limits import MAX_READING_SECONDS
 from rag_engine.storage.corpus import POLICY_COLLECTIONS, passage_points
 from rag_engine.storage.index import Point
 from rag_engine.storage.passages import DocumentPassage

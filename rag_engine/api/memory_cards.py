@@ -13,8 +13,8 @@ from rag_engine.errors import BadInput, Conflict
 from rag_engine.llm.chat import Json
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.runtime import deletion
-from rag_engine.storage.cards import Card
 from rag_engine.storage.chat_memory import SINGLETON, as_time, stamp
+from rag_engine.storage.memory_cards import Card
 
 router = APIRouter(tags=["cards"])
 
