@@ -42,4 +42,4 @@ async def prepare(model: ChatModel) -> None:
 async def list_models(model: ChatModel) -> list[Json]:
     """The entries for `/v1/models`: the server's own, or this one model. Raises `ModelError`."""
     listed: list[Json] = await model.list_models() if hasattr(model, "list_models") else []
-    return listed or [{"id": model.name, "object": "model", "created": 0, "owned_by": "rag-engine"}]
+    return listed or [{"id": model.name}]

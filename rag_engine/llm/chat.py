@@ -9,6 +9,8 @@ from rag_engine.llm.reasoning import split_reasoning
 Json = dict[str, Any]
 TextField = Literal["content", "refusal", "audio"]
 """Where a message has its words. Audio has them in its transcript."""
+TOKEN_LIMITS = ("max_completion_tokens", "max_tokens")
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 _CALL_BODIES = {"function": "arguments", "custom": "input"}
 
 
@@ -73,9 +75,14 @@ def choices_of(answer: Json | None) -> list[Json]:
     return [choice for choice in listed if isinstance(choice, dict)] if isinstance(listed, list) else []
 
 
+def first_choice(answer: Json | None) -> Json:
+    """The one that is the reply. Any others are those that `n` asked for."""
+    return next((choice for choice in choices_of(answer) if not choice.get("index")), {})
+
+
 def as_chunk(completion: Completion) -> Chunk:
     """A whole reply as the one piece of a stream."""
-    message = next((choice.get("message") for choice in choices_of(completion.raw)), None) or {}
+    message = first_choice(completion.raw).get("message") or {}
     others = {name: message[name] for name in ("audio", "annotations", "function_call") if message.get(name)}
     return Chunk(
         text=completion.text,

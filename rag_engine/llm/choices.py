@@ -6,7 +6,17 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from rag_engine.errors import ModelError
-from rag_engine.llm.chat import ChatModel, ChatRequest, Chunk, Completion, Json, added_usage, choices_of, collect
+from rag_engine.llm.chat import (
+    ChatModel,
+    ChatRequest,
+    Chunk,
+    Completion,
+    Json,
+    added_usage,
+    choices_of,
+    collect,
+    first_choice,
+)
 
 MOST_FURTHER_CALLS = 15
 
@@ -74,7 +84,7 @@ def _single(request: ChatRequest) -> ChatRequest:
 
 
 def _as_choice(reply: Completion, index: int, part: str = "message") -> Json:
-    choice = next(iter(choices_of(reply.raw)), {})
+    choice = first_choice(reply.raw)
     message = {"role": "assistant", **choice.get("message", {})}
     if reply.text_field == "content" and (reply.text or not reply.tool_calls):
         message["content"] = reply.text

@@ -18,7 +18,7 @@ from pydantic_core import to_json
 
 from rag_engine.errors import ModelError
 from rag_engine.llm import upstream_replies
-from rag_engine.llm.chat import ChatRequest, Chunk, Completion, Json, as_chunk, choices_of, text_of
+from rag_engine.llm.chat import TOKEN_LIMITS, ChatRequest, Chunk, Completion, Json, as_chunk, choices_of, text_of
 from rag_engine.llm.reasoning import ReasoningSplitter, UntaggedReasoners
 from rag_engine.settings import Settings
 from rag_engine.size_limits import MAX_GATEWAY_BODY_BYTES
@@ -34,7 +34,6 @@ LONGEST_WAIT_SECONDS = 5.0
 """A server that asks for a longer wait than this is not tried again: somebody is waiting for the reply."""
 MAX_ERROR_CHARS = 400
 _TRANSIENT = (408, 409, 429)
-_TOKEN_LIMITS = ("max_completion_tokens", "max_tokens")
 
 
 class UpstreamModel:
@@ -136,12 +135,12 @@ class UpstreamModel:
         return self._bound[1]
 
     async def _body(self, request: ChatRequest) -> Json:
-        body = {name: value for name, value in request.params.items() if name not in (*_TOKEN_LIMITS, "stream")}
+        body = {name: value for name, value in request.params.items() if name not in (*TOKEN_LIMITS, "stream")}
         if not body.get("model"):
             await self.prepare()
             body["model"] = self.name
         accepted = "max_completion_tokens" if body["model"] in self._refusing_max_tokens else None
-        for name in _TOKEN_LIMITS:
+        for name in TOKEN_LIMITS:
             if request.params.get(name) is not None:
                 body.setdefault(self._settings.model_max_tokens_field or accepted or name, request.params[name])
         body["messages"] = [

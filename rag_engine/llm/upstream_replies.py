@@ -4,12 +4,11 @@ import json
 from dataclasses import replace
 
 from rag_engine.errors import ModelError
-from rag_engine.llm.chat import Chunk, Completion, Json, TextField, choices_of, text_of
+from rag_engine.llm.chat import REASONING_FIELDS, Chunk, Completion, Json, TextField, first_choice, text_of
 from rag_engine.llm.reasoning import split_reasoning
 from rag_engine.textfiles import storable
 
 DONE = "[DONE]"
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 
 
 def parse(data: bytes | str) -> Json:
@@ -44,7 +43,7 @@ def error_text(body: object) -> str:
 
 
 def read_completion(body: Json) -> Completion:
-    if not isinstance(_first_choice(body).get("message"), dict):
+    if not isinstance(first_choice(body).get("message"), dict):
         raise ModelError("the model server's answer has no message")
     whole = read_chunk(body, "message")
     text, reasoning = split_reasoning(whole.text)
@@ -62,7 +61,7 @@ def read_completion(body: Json) -> Completion:
 
 def read_chunk(body: Json, part: str = "delta") -> Chunk:
     """One event of a stream. Reasoning between tags is still in its text."""
-    choice = _first_choice(body)
+    choice = first_choice(body)
     message = _object(choice.get(part))
     texts: dict[TextField, str] = {
         "content": text_of(message),
@@ -72,7 +71,7 @@ def read_chunk(body: Json, part: str = "delta") -> Chunk:
     text_field: TextField = next((name for name, text in texts.items() if text), "content")
     return Chunk(
         text=storable(texts[text_field]),
-        reasoning=storable(next(filter(None, (_string(message.get(name)) for name in _REASONING_FIELDS)), "")),
+        reasoning=storable(next(filter(None, (_string(message.get(name)) for name in REASONING_FIELDS)), "")),
         tool_calls=tuple(map(_tool_call, _objects(message.get("tool_calls")))),
         finish_reason=_string(choice.get("finish_reason")) or None,
         usage=_object(body.get("usage")) or None,
@@ -84,7 +83,7 @@ def read_chunk(body: Json, part: str = "delta") -> Chunk:
 
 def has_begun(chunk: Chunk) -> bool:
     """Whether it holds any of a reply, and not only a role or white space."""
-    delta = _object(_first_choice(chunk.raw or {}).get("delta"))
+    delta = _object(first_choice(chunk.raw).get("delta"))
     others = delta.get("audio") or delta.get("function_call")
     return bool(chunk.text.strip() or chunk.reasoning or chunk.tool_calls or others)
 
@@ -93,10 +92,6 @@ def with_text(chunk: Chunk, *parts: tuple[str, str]) -> Chunk:
     """The chunk with its text sorted into (reply, reasoning) parts."""
     texts, reasonings = zip(*parts, strict=True)
     return replace(chunk, text="".join(texts), reasoning=chunk.reasoning + "".join(reasonings))
-
-
-def _first_choice(body: Json) -> Json:
-    return next((choice for choice in choices_of(body) if not choice.get("index")), {})
 
 
 def _tool_call(call: Json) -> Json:

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Self, TypeVar
 
 from rag_engine.errors import ModelError
-from rag_engine.llm.chat import ChatRequest, Completion, Json, added_usage
+from rag_engine.llm.chat import TOKEN_LIMITS, ChatRequest, Completion, Json, added_usage
 from rag_engine.llm.choices import EveryChoice
 from rag_engine.llm.deadline import Deadline, UntilDeadline
 from rag_engine.policy.reply import Prompt, Question
@@ -24,13 +24,12 @@ USUAL_CALLS = 4
 MAX_CANDIDATES = 3
 GRACE_SECONDS = 1.0
 """How long a finished turn waits for calls that it no longer needs, so that their usage is counted."""
-_TOKEN_LIMITS = ("max_completion_tokens", "max_tokens")
 _TOOL_CHOICES = {"tools": "tool_choice", "functions": "function_call"}
 _SHAPE_OF_THE_REPLY = frozenset(
     (
         *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "response_format", "prediction"),
         *("n", "stop", "stream_options", "logprobs", "top_logprobs", "logit_bias", "modalities", "audio"),
-        *("temperature", "top_p", *_TOKEN_LIMITS),
+        *("temperature", "top_p", *TOKEN_LIMITS),
     )
 )
 """The client's fields that a side question leaves out. It keeps all others: `store`, reasoning effort, routing."""
@@ -90,7 +89,7 @@ class ModelCalls:
     def ask(self, question: Question, messages: list[Json]) -> PendingReply:
         params = {name: value for name, value in self._params.items() if name not in _SHAPE_OF_THE_REPLY}
         # A client that allows its model long thoughts allows them here too.
-        limit = next((name for name in _TOKEN_LIMITS if isinstance(self._params.get(name), int)), "max_tokens")
+        limit = next((name for name in TOKEN_LIMITS if isinstance(self._params.get(name), int)), "max_tokens")
         thinks = any("reasoning" in name or "thinking" in name for name in params)
         if not thinks:
             params[limit] = question.max_tokens

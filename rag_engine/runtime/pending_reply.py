@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 from dataclasses import replace
 
-from rag_engine.llm.chat import ChatModel, ChatRequest, Chunk, Completion, Json, as_chunk, choices_of, collect
+from rag_engine.llm.chat import ChatModel, ChatRequest, Chunk, Completion, Json, as_chunk, collect, first_choice
 from rag_engine.textfiles import storable
 
 OPENING_BYTES = 200
@@ -69,7 +69,7 @@ class PendingReply:
 
 
 def function_call_in(chunks: Iterable[Chunk]) -> tuple[Json, ...]:
-    deltas = (choice.get("delta") for chunk in chunks for choice in choices_of(chunk.raw) if not choice.get("index"))
+    deltas = (first_choice(chunk.raw).get("delta") for chunk in chunks)
     parts = [delta["function_call"] for delta in deltas if isinstance(delta, dict) and delta.get("function_call")]
     return collect([Chunk(tool_calls=tuple({"function": part} for part in parts))]).tool_calls if parts else ()
 

@@ -8,10 +8,8 @@ from fastapi.sse import format_sse_event
 from rag_engine.api.problems import body_of
 from rag_engine.api.streaming import event
 from rag_engine.errors import RagEngineError
-from rag_engine.llm.chat import Chunk, Completion, Json, choices_of
+from rag_engine.llm.chat import REASONING_FIELDS, Chunk, Completion, Json, choices_of, first_choice
 from rag_engine.trace import Trace
-
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 
 
 @dataclass
@@ -70,21 +68,17 @@ class CompletionWriter:
         return self._body("chat.completion.chunk", chunk.raw, choices, None) if choices else None
 
     def _body(self, kind: str, raw: Json | None, choices: list[Json], usage: Json | None) -> Json:
-        model = self.model or (raw or {}).get("model", "")
-        ours = {"id": self.id, "object": kind, "created": self.created, "model": model}
+        ours = {"id": self.id, "object": kind, "created": self.created, "model": self.model}
         return {**(raw or {}), **ours, "choices": choices, "usage": usage}
 
 
 def _choices(raw: Json | None) -> tuple[Json, list[Json]]:
-    """The first choice, which is the reply, and any others that `n` asked for."""
-    choices = choices_of(raw)
-    first = next((choice for choice in choices if not choice.get("index")), {})
-    return first, [choice for choice in choices if choice.get("index")]
+    return first_choice(raw), [choice for choice in choices_of(raw) if choice.get("index")]
 
 
 def _message(sent: Json, reply: Completion | Chunk) -> Json:
     message = dict(sent)
-    if reply.reasoning and not any(message.get(name) for name in _REASONING_FIELDS):
+    if reply.reasoning and not any(message.get(name) for name in REASONING_FIELDS):
         message["reasoning_content"] = reply.reasoning
     if reply.text_field == "refusal":
         message["refusal"] = reply.text
