@@ -20,6 +20,7 @@ from rag_engine.errors import ModelError
 from rag_engine.llm import upstream_replies
 from rag_engine.llm.chat import TOKEN_LIMITS, ChatRequest, Chunk, Completion, Json, as_chunk, choices_of, text_of
 from rag_engine.llm.reasoning import ReasoningSplitter, UntaggedReasoners
+from rag_engine.llm.upstream_messages import portable
 from rag_engine.settings import Settings
 from rag_engine.size_limits import MAX_GATEWAY_BODY_BYTES
 
@@ -143,10 +144,7 @@ class UpstreamModel:
         for name in TOKEN_LIMITS:
             if request.params.get(name) is not None:
                 body.setdefault(self._settings.model_max_tokens_field or accepted or name, request.params[name])
-        body["messages"] = [
-            {**message, "role": "system"} if message.get("role") == "developer" else message
-            for message in request.messages
-        ]
+        body["messages"] = portable(request.messages)
         return body
 
     async def _post(self, path: str, body: Json) -> Json:

@@ -111,3 +111,17 @@ def test_a_key_comes_as_x_api_key_and_metadata_names_the_user(gateway, sdk):
         sdk.with_options(api_key=key).messages.create(**HI, metadata={"user_id": "bob"})
     assert gateway.post("/v1/messages", json=HI, headers={"x-api-key": key}).status_code == 200
     assert [trace.user_id for trace in gateway.engine.traces.scan()] == ["ada"]
+
+
+def test_a_tools_picture_follows_the_results_in_a_user_message(sdk, upstream):
+    uses = [{"type": "tool_use", "id": name, "name": "weather", "input": {}} for name in "ab"]
+    picture = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+    results = [
+        {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": "A map."}, picture]},
+        {"type": "tool_result", "tool_use_id": "b", "content": "Rain."},
+    ]
+    messages = [*HI["messages"], {"role": "assistant", "content": uses}, {"role": "user", "content": results}]
+    sdk.messages.create(**{**HI, "messages": messages})
+    *_, first, second, pictures = upstream.bodies[0]["messages"]
+    assert (first["content"].splitlines()[0], second["content"], pictures["role"]) == ("A map.", "Rain.", "user")
+    assert pictures["content"][-1] == {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
