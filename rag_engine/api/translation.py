@@ -1,5 +1,6 @@
 """What the protocols that are translated to a chat completion share."""
 
+from itertools import groupby
 from typing import Any
 from uuid import uuid4
 
@@ -38,6 +39,23 @@ def text_as_part(kind: str) -> BeforeValidator:
 def chat_content(parts: list[Json]) -> str | list[Json]:
     """Text alone is sent as a string, which every server takes."""
     return parts if any(part["type"] != "text" for part in parts) else "\n".join(part["text"] for part in parts)
+
+
+def joined(messages: list[Json]) -> list[Json]:
+    """Makes one message of a reply's words and tool calls, and one of several system prompts in a row.
+
+    Nothing may come between a call and its result, and some chat templates take only one system prompt.
+    """
+    result: list[Json] = []
+    for role, run in groupby(messages, key=lambda each: "system" if each["role"] == "developer" else each["role"]):
+        group = list(run)
+        calls = [call for each in group for call in each.get("tool_calls", ())]
+        if (calls or role == "system") and not any(isinstance(each["content"], list) for each in group):
+            text = "\n\n".join(filter(None, (each["content"] for each in group)))
+            rest = {"content": text or None, "tool_calls": calls} if calls else {"content": text}
+            group = [{"role": role, **rest}]
+        result += group
+    return result
 
 
 def chat_call(call_id: str, name: str, arguments: str) -> Json:

@@ -199,3 +199,18 @@ def test_a_response_whose_user_is_deleted_while_it_runs_is_answered_and_not_kept
     upstream.script(lambda body: str(gateway.delete("/user/ada/data").status_code))
     assert say(gateway, "Hi").output_text == "200"
     assert gateway.get("/user/ada/export").json()["responses"] == []
+
+
+def test_a_reply_in_several_items_is_one_message_and_so_are_the_system_prompts(gateway, upstream):
+    items = [
+        {"role": "developer", "content": "Use metres."},
+        {"role": "user", "content": "Weather?"},
+        {"role": "assistant", "content": "Wait."},
+        {"type": "function_call", "call_id": "call_1", **CALL["function"]},
+        {"role": "assistant", "content": "Looking."},
+        {"type": "function_call_output", "call_id": "call_1", "output": "rain"},
+    ]
+    say(gateway, items, instructions="Be brief.")
+    system, _, reply, _ = upstream.bodies[0]["messages"]
+    assert system == {"role": "system", "content": "Be brief.\n\nUse metres."}
+    assert reply == {"role": "assistant", "content": "Wait.\n\nLooking.", "tool_calls": [CALL]}

@@ -11,6 +11,7 @@ from rag_engine.api.translation import (
     chat_content,
     chat_function,
     given,
+    joined,
     of_type,
     other_fields,
     text_as_part,
@@ -120,8 +121,9 @@ class InputMessage(BaseModel):
             raise BadInput("messages: tool_use belongs to the assistant, and tool_result to the user")
         message: Json = {"role": self.role, "content": chat_content(parts)}
         if uses:
-            calls = [chat_call(use.id, use.name, json.dumps(use.input, ensure_ascii=False)) for use in uses]
-            message |= {"content": message["content"] or None, "tool_calls": calls}
+            message["tool_calls"] = [
+                chat_call(use.id, use.name, json.dumps(use.input, ensure_ascii=False)) for use in uses
+            ]
         return [*results, message] if parts or not results else results
 
 
@@ -197,7 +199,7 @@ class MessagesBody(OpenBody):
             **(self.tool_choice.as_chat() if self.tool_choice and self.tools else {}),
             **given(
                 model=self.model,
-                messages=[{"role": "system", "content": system}, *messages] if system else messages,
+                messages=joined([{"role": "system", "content": system}, *messages] if system else messages),
                 max_tokens=self.max_tokens,
                 tools=[tool.as_chat() for tool in self.tools] if self.tools else None,
                 stop=self.stop_sequences or None,

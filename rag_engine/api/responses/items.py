@@ -69,6 +69,9 @@ class MessageItem(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
     content: Parts
 
+    def as_chat(self) -> Json:
+        return {"role": self.role, "content": _content(self.content)}
+
 
 class CallItem(BaseModel):
     type: Literal["function_call"]
@@ -76,11 +79,18 @@ class CallItem(BaseModel):
     name: str
     arguments: str
 
+    def as_chat(self) -> Json:
+        call = chat_call(self.call_id, self.name, self.arguments)
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
+
 
 class CallOutputItem(BaseModel):
     type: Literal["function_call_output"]
     call_id: str
     output: Parts
+
+    def as_chat(self) -> Json:
+        return {"role": "tool", "tool_call_id": self.call_id, "content": _content(self.output)}
 
 
 class ReasoningItem(BaseModel):
@@ -95,25 +105,6 @@ Item = Annotated[
     of_type("message", "function_call", "function_call_output", "reasoning", default="message"),
 ]
 ITEMS = TypeAdapter(list[Item])
-
-
-def chat_messages(items: Iterable[Item]) -> list[Json]:
-    """One reply's words and calls are several items, in any order, and one message."""
-    messages: list[Json] = []
-    for item in items:
-        last = messages[-1] if messages else {}
-        if isinstance(item, CallItem):
-            if last.get("role") != "assistant":
-                messages.append({"role": "assistant", "content": None})
-            messages[-1].setdefault("tool_calls", []).append(chat_call(item.call_id, item.name, item.arguments))
-        elif isinstance(item, CallOutputItem):
-            messages.append({"role": "tool", "tool_call_id": item.call_id, "content": _content(item.output)})
-        elif isinstance(item, MessageItem):
-            if item.role == "assistant" and last.get("tool_calls") and not last["content"]:
-                last["content"] = _content(item.content)
-            else:
-                messages.append({"role": item.role, "content": _content(item.content)})
-    return messages
 
 
 def _content(parts: Iterable[Part]) -> str | list[Json]:

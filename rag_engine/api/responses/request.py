@@ -7,8 +7,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from rag_engine.api.deps import Id
 from rag_engine.api.gateway import OpenBody
-from rag_engine.api.responses.items import Item, chat_messages
-from rag_engine.api.translation import Unsupported, chat_function, given, of_type, other_fields, usage_if
+from rag_engine.api.responses.items import Item, ReasoningItem
+from rag_engine.api.translation import Unsupported, chat_function, given, joined, of_type, other_fields, usage_if
 from rag_engine.errors import BadInput
 from rag_engine.llm.chat import Json
 from rag_engine.size_limits import MAX_HISTORY_MESSAGES
@@ -85,7 +85,8 @@ class ResponsesBody(OpenBody):
         if any(name != _HARMLESS_INCLUDE for name in self.include or ()):
             raise Unsupported("include")
         system = [{"role": "system", "content": self.instructions}] if self.instructions else []
-        if not (messages := [*system, *chat_messages([*earlier, *self.input])]):
+        said = [item.as_chat() for item in (*earlier, *self.input) if not isinstance(item, ReasoningItem)]
+        if not (messages := joined([*system, *said])):
             raise BadInput("input: there is no message").about("input")
         text = self.text or TextOptions()
         return {
