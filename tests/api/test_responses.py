@@ -167,8 +167,9 @@ def test_only_its_own_caller_reaches_a_response(gateway):
     assert not is_gone(gateway, nobodys, one)
 
 
-def test_nothing_is_kept_without_store_or_when_passed_through(gateway):
+def test_nothing_is_kept_without_store_or_when_passed_through(gateway, upstream):
     assert is_gone(gateway, say(gateway, "Hi", store=False))
+    assert upstream.bodies[0]["store"] is False
     assert is_gone(gateway, say(gateway, "Hi", headers={**ADA, "X-Passthrough": "1"}))
     assert gateway.get("/user/ada/export").json()["responses"] == []
 

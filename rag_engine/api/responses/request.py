@@ -102,6 +102,7 @@ class ResponsesBody(OpenBody):
                 response_format=text.chat_format,
                 verbosity=text.verbosity,
                 reasoning_effort=self.reasoning and self.reasoning.effort,
+                store=False if self.store is False else None,
                 remember=self.remember,
             ),
         }
