@@ -7,6 +7,7 @@ from tests.support.upstream import DIES, Reply, Status
 
 HI = {"model": "m", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
 TOOL = {"name": "weather", "input_schema": {"type": "object"}}
+DOCUMENT = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "Rain."}}
 
 
 def call(arguments, call_id="call_1"):
@@ -125,3 +126,33 @@ def test_a_tools_picture_follows_the_results_in_a_user_message(sdk, upstream):
     *_, first, second, pictures = upstream.bodies[0]["messages"]
     assert (first["content"].splitlines()[0], second["content"], pictures["role"]) == ("A map.", "Rain.", "user")
     assert pictures["content"][-1] == {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+
+
+def test_a_failed_status_a_documents_context_and_a_tools_examples_reach_the_model(sdk, upstream):
+    sdk.beta.messages.create(
+        model="m",
+        max_tokens=50,
+        messages=[
+            {"role": "user", "content": [{**DOCUMENT, "context": "From 1990."}]},
+            {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "weather", "input": {}}]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "status": "failed"}]},
+        ],
+        tools=[{**TOOL, "input_examples": [{"city": "Oslo"}]}],
+        thinking={"type": "between_tools"},
+        context_management={"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+    )
+    body = upstream.bodies[0]
+    assert [each["content"] for each in body["messages"]] == ["From 1990.\nRain.", None, "The tool failed."]
+    assert body["tools"][0]["function"]["description"] == 'Example input: {"city": "Oslo"}'
+    assert "context_management" not in body
+
+
+def test_what_would_be_lost_is_refused_by_name(sdk, upstream):
+    for name, fields in {
+        "compaction": {"compaction": {"type": "summarize"}},
+        "clear_tool_uses": {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}},
+        "citations": {"messages": [{"role": "user", "content": [{**DOCUMENT, "citations": {"enabled": True}}]}]},
+    }.items():
+        with pytest.raises(anthropic.BadRequestError, match=name):
+            sdk.messages.create(**HI, extra_body=fields)
+    assert upstream.chats == []

@@ -1,12 +1,14 @@
 """A request for a message, and the chat completion that it stands for."""
 
 import json
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from rag_engine.api.gateway import OpenBody
 from rag_engine.api.translation import (
+    Unsupported,
     chat_call,
     chat_content,
     chat_function,
@@ -21,8 +23,11 @@ from rag_engine.errors import BadInput
 from rag_engine.llm.chat import Json
 from rag_engine.size_limits import MAX_HISTORY_MESSAGES
 
-_UNSUPPORTED = ("container", "context_management", "inference_geo", "mcp_servers")
-_IGNORED = ("cache_control", "diagnostics", "metadata", "service_tier", "speed")
+_UNSUPPORTED = (
+    *("billing_policy", "compaction", "container", "fallback_credit_token", "fallbacks", "inference_geo"),
+    *("mcp_servers", "output_format", "resumption", "thread"),
+)
+_IGNORED = ("cache_control", "diagnostics", "metadata", "server_timeout_minutes", "service_tier", "speed")
 """They ask Anthropic's service how to serve a reply, and change nothing in it. The guard has read `metadata`."""
 _EFFORTS = ((4_096, "low"), (16_384, "medium"))
 """The largest budget for thinking that each stands for. Any larger one is `high`."""
@@ -32,8 +37,8 @@ class TextBlock(BaseModel):
     type: Literal["text"]
     text: str
 
-    def as_chat(self) -> Json:
-        return {"type": "text", "text": self.text}
+    def as_parts(self) -> list[Json]:
+        return [{"type": "text", "text": self.text}]
 
 
 class InlineSource(BaseModel):
@@ -55,22 +60,31 @@ class ImageBlock(BaseModel):
     type: Literal["image"]
     source: Annotated[InlineSource | UrlSource, Field(discriminator="type"), of_type("base64", "url")]
 
-    def as_chat(self) -> Json:
-        return {"type": "image_url", "image_url": {"url": self.source.url}}
+    def as_parts(self) -> list[Json]:
+        return [{"type": "image_url", "image_url": {"url": self.source.url}}]
 
 
 class DocumentBlock(BaseModel):
     type: Literal["document"]
     source: Annotated[InlineSource, of_type("base64", "text")]
     title: str | None = None
+    context: str | None = None
+    citations: Json | None = None
 
-    def as_chat(self) -> Json:
+    def as_parts(self) -> list[Json]:
+        if self.citations and self.citations.get("enabled"):
+            raise Unsupported("citations")
         if self.source.type == "text":
-            return {"type": "text", "text": "\n".join(filter(None, (self.title, self.source.data)))}
-        return {"type": "file", "file": {"filename": self.title or "document.pdf", "file_data": self.source.url}}
+            return [{"type": "text", "text": "\n".join(filter(None, (self.title, self.context, self.source.data)))}]
+        file = {"type": "file", "file": {"filename": self.title or "document.pdf", "file_data": self.source.url}}
+        return [{"type": "text", "text": self.context}, file] if self.context else [file]
 
 
 Content = TextBlock | ImageBlock | DocumentBlock
+
+
+def _parts(blocks: Iterable[Content]) -> list[Json]:
+    return [part for block in blocks for part in block.as_parts()]
 
 
 class ToolUse(BaseModel):
@@ -88,10 +102,11 @@ class ToolResult(BaseModel):
         text_as_part("text"),
     ] = Field(default_factory=list)
     is_error: bool | None = None
+    status: Literal["completed", "failed"] | None = None
 
     def as_chat(self) -> Json:
-        flag = [{"type": "text", "text": "The tool failed."}] if self.is_error else []
-        content = chat_content([*flag, *(block.as_chat() for block in self.content)])
+        flag = [{"type": "text", "text": "The tool failed."}] if self.is_error or self.status == "failed" else []
+        content = chat_content([*flag, *_parts(self.content)])
         return {"role": "tool", "tool_call_id": self.tool_use_id, "content": content}
 
 
@@ -115,7 +130,7 @@ class InputMessage(BaseModel):
     def as_chat(self) -> list[Json]:
         """Tools' results are messages of their own, so they are never read as the user's words."""
         results = [block.as_chat() for block in self.content if isinstance(block, ToolResult)]
-        parts = [block.as_chat() for block in self.content if isinstance(block, Content)]
+        parts = _parts(block for block in self.content if isinstance(block, Content))
         uses = [block for block in self.content if isinstance(block, ToolUse)]
         if (uses and self.role != "assistant") or (results and self.role != "user"):
             raise BadInput("messages: tool_use belongs to the assistant, and tool_result to the user")
@@ -131,10 +146,13 @@ class Tool(BaseModel):
     name: str
     input_schema: Json
     description: str | None = None
+    input_examples: list[Json] | None = None
     strict: bool | None = None
 
     def as_chat(self) -> Json:
-        return chat_function(self.name, description=self.description, parameters=self.input_schema, strict=self.strict)
+        examples = [f"Example input: {json.dumps(each, ensure_ascii=False)}" for each in self.input_examples or ()]
+        description = "\n".join(filter(None, (self.description, *examples))) or None
+        return chat_function(self.name, description=description, parameters=self.input_schema, strict=self.strict)
 
 
 class ToolChoice(BaseModel):
@@ -148,7 +166,7 @@ class ToolChoice(BaseModel):
 
 
 class Thinking(BaseModel):
-    type: Literal["enabled", "adaptive", "disabled"]
+    type: Literal["enabled", "adaptive", "between_tools", "disabled"]
     budget_tokens: int | None = None
     display: str | None = None
 
@@ -171,6 +189,12 @@ class OutputConfig(BaseModel):
     format: Annotated[OutputFormat, of_type("json_schema")] | None = None
 
 
+class ContextManagement(BaseModel):
+    """Earlier thinking is always dropped, so an edit that clears it is met."""
+
+    edits: list[Annotated[Json, of_type("clear_thinking_20251015")]] | None = None
+
+
 class MessagesBody(OpenBody):
     messages: list[InputMessage] = Field(min_length=1, max_length=MAX_HISTORY_MESSAGES)
     max_tokens: int = Field(gt=0)
@@ -181,6 +205,7 @@ class MessagesBody(OpenBody):
     stop_sequences: list[str] | None = None
     thinking: Thinking | None = None
     output_config: OutputConfig | None = None
+    context_management: ContextManagement | None = None
     stream: bool | None = Field(default=None, strict=True)
     remember: bool | None = Field(default=None, strict=True, description="Write the turn to the user's memory")
 
@@ -190,7 +215,7 @@ class MessagesBody(OpenBody):
         return self.thinking is not None and self.thinking.type != "disabled" and self.thinking.display != "omitted"
 
     def as_chat(self) -> Json:
-        system = chat_content([block.as_chat() for block in self.system or ()])
+        system = chat_content(_parts(self.system or ()))
         messages = [each for message in self.messages for each in message.as_chat()]
         output = self.output_config or OutputConfig()
         return {
