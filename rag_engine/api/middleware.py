@@ -48,6 +48,8 @@ class Guard:
                 headers = MutableHeaders(scope=message)
                 headers.setdefault("X-Trace-Id", trace_id)
                 headers.setdefault("X-Request-Id", Headers(scope=scope).get("x-request-id") or trace_id)
+                if path.startswith("/v1/messages"):
+                    headers.setdefault("Request-Id", headers["X-Request-Id"])
                 headers.setdefault("X-Content-Type-Options", "nosniff")
             await send(message)
 

@@ -57,7 +57,10 @@ async def _personas(engine: Engine, user_id: str) -> list[Json]:
 
 
 def _entry(listed: Json) -> Json:
-    return {"object": "model", "created": 0, "owned_by": "rag-engine", **listed}
+    """Both protocols have these routes, so it has the fields that each requires."""
+    openais = {"object": "model", "created": 0, "owned_by": "rag-engine"}
+    anthropics = {"type": "model", "created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"}
+    return {**openais, **anthropics, "display_name": listed["id"], **listed}
 
 
 @router.post("/embeddings", openapi_extra=CHAT)

@@ -1,9 +1,11 @@
+import json
+
 import anthropic
 import pytest
 
 from rag_engine.storage.keys import KeyScope
 from tests.support.chat import COERCION
-from tests.support.upstream import DIES, Reply, Status
+from tests.support.upstream import DIES, Raw, Reply, Status
 
 HI = {"model": "m", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
 TOOL = {"name": "weather", "input_schema": {"type": "object"}}
@@ -156,3 +158,19 @@ def test_what_would_be_lost_is_refused_by_name(sdk, upstream):
         with pytest.raises(anthropic.BadRequestError, match=name):
             sdk.messages.create(**HI, extra_body=fields)
     assert upstream.chats == []
+
+
+def test_the_sdk_finds_its_usage_its_request_id_and_the_models(sdk, upstream):
+    usage = {
+        "prompt_tokens": 100,
+        "prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30},
+        "completion_tokens": 9,
+        "completion_tokens_details": {"reasoning_tokens": 4},
+    }
+    upstream.script(Raw(json.dumps({"choices": [{"message": {"content": "Hi."}}], "usage": usage}).encode()))
+    whole, streamed = both_ways(sdk)
+    for used in (whole.usage, streamed.usage):
+        assert (used.input_tokens, used.cache_read_input_tokens, used.cache_creation_input_tokens) == (10, 60, 30)
+        assert used.output_tokens_details.thinking_tokens == 4
+    assert whole.id == f"msg_{whole._request_id}"
+    assert [model.display_name for model in sdk.models.list()][-1] == "upstream-model"

@@ -98,10 +98,12 @@ def _stop(reply: Completion) -> Json:
 
 
 def _usage(reply: Completion) -> Json:
-    """Here the input does not include what was read from a cache."""
-    cached = tokens(reply, "prompt_tokens_details", "cached_tokens")
+    """Here the input does not include what was read from a cache, or written to one."""
+    read, written = (tokens(reply, "prompt_tokens_details", name) for name in ("cached_tokens", "cache_write_tokens"))
     return {
-        "input_tokens": max(0, tokens(reply, "prompt_tokens") - cached),
-        "cache_read_input_tokens": cached,
+        "input_tokens": max(0, tokens(reply, "prompt_tokens") - read - written),
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
         "output_tokens": tokens(reply, "completion_tokens"),
+        "output_tokens_details": {"thinking_tokens": tokens(reply, "completion_tokens_details", "reasoning_tokens")},
     }
