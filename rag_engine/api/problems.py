@@ -78,7 +78,9 @@ def handle_errors(app: FastAPI) -> None:
     async def unroutable(request: Request, error: HTTPException) -> Response:
         if error.status_code == 404 and request.headers.get("accept", "").startswith("text/html"):
             return HTMLResponse(_NO_SUCH_PAGE.format(html.escape(request.scope.get("root_path", ""))), 404)
-        problem = RagEngineError(str(error.detail))
+        unserved = request.url.path.startswith("/v1/") and error.status_code in (404, 405)
+        cause = f"{request.method} {request.url.path}: this is not supported" if unserved else str(error.detail)
+        problem = RagEngineError(cause)
         problem.status, problem.code = error.status_code, f"http_{error.status_code}"
         body = body_of(request.url.path, problem, error.status_code)
         return JSONResponse(body, error.status_code, error.headers)

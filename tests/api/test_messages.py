@@ -174,3 +174,15 @@ def test_the_sdk_finds_its_usage_its_request_id_and_the_models(sdk, upstream):
         assert used.output_tokens_details.thinking_tokens == 4
     assert whole.id == f"msg_{whole._request_id}"
     assert [model.display_name for model in sdk.models.list()][-1] == "upstream-model"
+
+
+def test_tokens_are_estimated_without_a_model_call_and_a_picture_is_not_counted_as_text(sdk, upstream):
+    def count(content, **fields):
+        messages = [{"role": "user", "content": content}]
+        return sdk.messages.count_tokens(model="m", messages=messages, **fields).input_tokens
+
+    picture = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "A" * 400_000}}
+    assert 0 < count("Hi") < count("Hi", system="Be brief.") < count("Hi", system="Be brief.", tools=[TOOL])
+    assert 1_000 <= count("word " * 1_000) < 2_000
+    assert 1_000 < count([picture]) < 2_000
+    assert upstream.chats == []

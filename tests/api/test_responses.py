@@ -120,6 +120,8 @@ def test_what_is_not_supported_is_refused_by_name_and_a_broken_stream_raises(gat
     }.items():
         with pytest.raises(openai.BadRequestError, match=name):
             gateway.sdk.responses.create(**{"model": "m", "input": "Hi", **fields})
+    with pytest.raises(openai.APIStatusError, match="/v1/responses/compact: this is not supported"):
+        gateway.sdk.responses.compact(model="m", input="Hi")
     assert upstream.chats == []
     upstream.script(DIES)
     with (

@@ -233,3 +233,7 @@ class MessagesBody(OpenBody):
                 remember=self.remember,
             ),
         }
+
+
+class CountBody(MessagesBody):
+    max_tokens: int = Field(default=1, description="Not needed for a count")
