@@ -1,6 +1,7 @@
 """Reads what OpenAI-compatible servers send, trusting none of its shape."""
 
 import json
+import re
 from dataclasses import replace
 
 from rag_engine.errors import ModelError
@@ -9,12 +10,21 @@ from rag_engine.llm.reasoning import split_reasoning
 from rag_engine.textfiles import storable
 
 DONE = "[DONE]"
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def sendable_json(data: bytes | str) -> object:
+    """The value, without NaN and halves of characters, which could not be sent on to a client."""
+    text = data if isinstance(data, str) else data.decode("utf-8-sig", errors="replace")
+    value: object = json.loads(text, parse_constant=lambda _: None)
+    if _SURROGATE_ESCAPE.search(text):
+        value = json.loads(storable(json.dumps(value, ensure_ascii=False)))
+    return value
 
 
 def parse(data: bytes | str) -> Json:
     try:
-        # NaN is not JSON, and could not be sent on to a client.
-        body = json.loads(data, parse_constant=lambda _: None)
+        body = sendable_json(data)
     except (ValueError, RecursionError):
         raise ModelError("the model server's answer is not JSON") from None
     if not isinstance(body, dict):

@@ -95,3 +95,11 @@ def test_a_phone_picture_passes_and_as_much_text_does_not(gateway, sdk, upstream
     assert upstream.bodies[0]["messages"][-1]["content"][-1]["image_url"]["url"] == url
     text = [{"role": "system", "content": "a " * 4_500_000}, *conversation("Hi")]
     assert gateway.post("/v1/chat/completions", json={"messages": text}).status_code == 413
+
+
+def test_half_an_emoji_outside_the_text_does_not_cost_the_reply(gateway, sdk, upstream):
+    call = {"id": "a", "type": "function", "function": {"name": "post", "arguments": r'{"text": "\ud83d 😀"}'}}
+    upstream.script(Reply("Hi.", [call], extra={"reasoning_content": "Hmm \ud83d"}))
+    request = {"model": "m", "max_tokens": 9, "messages": conversation("Hi")}
+    assert sdk.chat.completions.create(**request).choices[0].message.reasoning_content == "Hmm ?"
+    assert gateway.post("/v1/messages", json=request).json()["content"][1]["input"] == {"text": "? 😀"}

@@ -8,6 +8,7 @@ from rag_engine.api.streaming import KEEP_ALIVE, event
 from rag_engine.api.translation import calls_of, tokens
 from rag_engine.errors import ModelError, RagEngineError
 from rag_engine.llm.chat import Chunk, Completion, Json
+from rag_engine.llm.upstream_replies import sendable_json
 from rag_engine.trace import Trace
 
 
@@ -80,7 +81,7 @@ def _tool_uses(reply: Completion) -> list[Json]:
 def _input(arguments: str, cut_off: bool) -> Json:
     """A call that was cut off has none, and the stop reason tells the client not to run it."""
     with suppress(ValueError, RecursionError):
-        if isinstance(parsed := json.loads(arguments, parse_constant=lambda _: None), dict):
+        if isinstance(parsed := sendable_json(arguments), dict):
             return parsed
     if cut_off:
         return {}
