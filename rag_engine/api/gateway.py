@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from rag_engine.api.chores import is_chore, pastes_a_chat
 from rag_engine.api.deps import Id
 from rag_engine.api.naming import as_utf8
+from rag_engine.api.problems import presentable
 from rag_engine.api.streaming import KEEP_ALIVE, Relay, while_connected
 from rag_engine.dry_run import dry_run
 from rag_engine.errors import BadInput, RagEngineError
@@ -113,13 +114,13 @@ class GatewayTurn:
 
     async def _events(self, relay: Relay[Answer], writer: Writer) -> AsyncIterator[bytes]:
         yield writer.opening()
-        async for chunk in relay.chunks():
-            yield KEEP_ALIVE if chunk is None else writer.piece(chunk)
         try:
+            async for chunk in relay.chunks():
+                yield KEEP_ALIVE if chunk is None else writer.piece(chunk)
             reply, trace = relay.result()
             yield await writer.ending(reply, trace, _our_fields(self.engine, trace))
-        except RagEngineError as error:
-            yield writer.failure(error)
+        except Exception as error:
+            yield writer.failure(presentable(error, self.request.trace_id))
 
 
 def _gateway_turn(http: Request, caller: Caller, body: Json) -> GatewayTurn:

@@ -15,9 +15,9 @@ from rag_engine.api.bodies import read_body
 from rag_engine.api.logs import current_trace_id
 from rag_engine.api.naming import named_user, place_user
 from rag_engine.api.overload import Ticket, is_turn
-from rag_engine.api.problems import response_for
+from rag_engine.api.problems import presentable, response_for
 from rag_engine.api.route_access import OPEN_SCOPE
-from rag_engine.errors import BadInput, Forbidden, Overloaded, RagEngineError
+from rag_engine.errors import BadInput, Forbidden, Overloaded
 
 logger = logging.getLogger(__name__)
 
@@ -61,11 +61,9 @@ class Guard:
         except Exception as error:
             if isinstance(error, Overloaded):
                 state.engine.metrics.failed(error.code)
-            elif not isinstance(error, RagEngineError):
-                logger.exception("unexpected error")
-                error = RagEngineError(f"internal error; the log has it under trace id {trace_id}")
+            problem = presentable(error, trace_id)
             if status is None:
-                await response_for(path, error)(scope, receive, send_stamped)
+                await response_for(path, problem)(scope, receive, send_stamped)
         # The route's pattern, not the path, which holds ids of users.
         route = getattr(scope.get("route"), "path", "-")
         level = logging.DEBUG if scope["method"] == "GET" and status == 200 else logging.INFO

@@ -1,6 +1,7 @@
 """Errors as responses: `{detail, code}`, or under /v1 the shape of the route's protocol."""
 
 import html
+import logging
 import math
 
 from fastapi import FastAPI, Request
@@ -12,6 +13,8 @@ from rag_engine.errors import BadInput, ModelError, RagEngineError
 from rag_engine.llm.chat import Json
 from rag_engine.textfiles import storable
 
+logger = logging.getLogger(__name__)
+
 _CALLERS_FAULTS = (400, 404, 413, 422, 429)
 """Refusals by the upstream server that the gateway's client can act on. A bad upstream key is ours, and stays a 502."""
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -20,6 +23,14 @@ _NO_SUCH_PAGE = (
     '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>Not found</title>'
     '<h1>There is no such page</h1><p><a href="{}/">Go to the console</a>'
 )
+
+
+def presentable(error: Exception, trace_id: str) -> RagEngineError:
+    """An unexpected error's own words may hold anything, so they go to the log alone."""
+    if isinstance(error, RagEngineError):
+        return error
+    logger.error("unexpected error", exc_info=error)
+    return RagEngineError(f"internal error; the log has it under trace id {trace_id}")
 
 
 def status_of(path: str, error: RagEngineError) -> int:

@@ -217,3 +217,9 @@ def test_a_reply_in_several_items_is_one_message_and_so_are_the_system_prompts(g
     system, _, reply, _ = upstream.bodies[0]["messages"]
     assert system == {"role": "system", "content": "Be brief.\n\nUse metres."}
     assert reply == {"role": "assistant", "content": "Wait.\n\nLooking.", "tool_calls": [CALL]}
+
+
+def test_an_unexpected_failure_ends_a_stream_with_an_error_event(gateway, mocker):
+    mocker.patch.object(gateway.engine.stores.responses, "add", side_effect=RuntimeError("a secret"))
+    with pytest.raises(openai.APIError, match=r"^internal error; the log has it under trace id \w+$"):
+        list(say(gateway, "Hi", stream=True))
