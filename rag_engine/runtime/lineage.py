@@ -175,4 +175,4 @@ def _agree(first: Sequence[str], second: Sequence[str]) -> bool:
 
 
 def _asked(trail: Sequence[str], dialogue: Dialogue) -> str:
-    return digest(fingerprint(trail), dialogue.message.split())
+    return digest(fingerprint(trail), dialogue.message.split(), *dialogue.attachments(dialogue.latest))

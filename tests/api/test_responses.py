@@ -223,3 +223,13 @@ def test_an_unexpected_failure_ends_a_stream_with_an_error_event(gateway, mocker
     mocker.patch.object(gateway.engine.stores.responses, "add", side_effect=RuntimeError("a secret"))
     with pytest.raises(openai.APIError, match=r"^internal error; the log has it under trace id \w+$"):
         list(say(gateway, "Hi", stream=True))
+
+
+def test_the_same_words_about_another_picture_are_no_regenerate(gateway):
+    def describe(data):
+        picture = {"type": "input_image", "image_url": f"data:image/png;base64,{data}"}
+        return say(gateway, [{"role": "user", "content": [{"type": "input_text", "text": "What is this?"}, picture]}])
+
+    first = describe("AAAA")
+    assert [describe("BBBB").policy_debug["regenerated"] for _ in range(2)] == [False, True]
+    assert not is_gone(gateway, first)
