@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import openai
+from openai.types import CreateEmbeddingResponse
 from semantic_text_splitter import TextSplitter
 
 from rag_engine.errors import BadInput, SettingsError, StoreUnavailable
@@ -44,7 +45,7 @@ class RemoteEmbedder:
         self._dimensions = 0
         self._cache: OrderedDict[bytes, Vectors] = OrderedDict()
         self._lock = threading.Lock()
-        self._breaker = Breaker(lambda: self._client.embeddings.create(model=self.name, input=[PROBE]))
+        self._breaker = Breaker(lambda: self._create([PROBE]))
 
     @property
     def dimensions(self) -> int:
@@ -89,8 +90,7 @@ class RemoteEmbedder:
     def _request(self, texts: list[str]) -> Vectors:
         started = self._breaker.admit()
         try:
-            answer = self._client.embeddings.create(model=self.name, input=texts, encoding_format="float")
-            ordered = sorted(answer.data, key=lambda item: item.index or 0)
+            ordered = sorted(self._create(texts).data, key=lambda item: item.index or 0)
             return self._checked(np.array([item.embedding for item in ordered], dtype=np.float32), len(texts))
         except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
             # The server's own words are left out: some echo the key.
@@ -99,6 +99,10 @@ class RemoteEmbedder:
             cause = f"answered {status}" if status else "cannot be reached" if unreachable else "gave no usable vectors"
             failure = f"the embedder {self.name} (EMBED_MODEL) {cause}"
             raise (BadInput(failure) if status in REFUSALS else self._breaker.failed(started, failure)) from error
+
+    def _create(self, texts: list[str]) -> CreateEmbeddingResponse:
+        """The SDK asks for base64 by default, which not every server has."""
+        return self._client.embeddings.create(model=self.name, input=texts, encoding_format="float")
 
     def _checked(self, rows: Vectors, count: int) -> Vectors:
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)

@@ -99,3 +99,11 @@ def test_recreating_that_is_cut_short_goes_on_from_its_file(make_stores, tmp_pat
     assert list(recreate(stores, tmp_path)) == [(1, 1)]
     assert points_of(stores) == {"5": {"text": "Only in Qdrant"}}
     assert not list(tmp_path.glob(f"*{SPOOL_SUFFIX}"))
+
+
+def test_the_breakers_probe_asks_as_a_real_call_does(upstream, remote, opened, mocker):
+    breaker = mocker.patch("rag_engine.llm.remote_embedder.Breaker")
+    opened.enter_context(closing(RemoteEmbedder(load_settings(**remote))))
+    (probe,) = breaker.call_args.args
+    probe()
+    assert upstream.requests[0].json["encoding_format"] == "float"
