@@ -1,6 +1,7 @@
 """What a turn does to the turns that it replaces or returns to, inside its transaction.
 
-An edit starts a branch, which the client may come back to. A regenerate deletes the reply that it replaces.
+An edit, or a repeat under another system prompt, starts a branch, and the client may come back to the old one.
+A regenerate deletes the reply that it replaces, unless that is a stored response.
 """
 
 from collections.abc import Sequence
@@ -52,9 +53,9 @@ def log_exchange(
 
 
 def erase_replies(
-    engine: Engine, connection: sa.Connection, turn: Turn, replaced: Sequence[StoredTurn], answer: str
+    engine: Engine, connection: sa.Connection, turn: Turn, replaced: Sequence[StoredTurn], staying: Sequence[str]
 ) -> None:
-    """Leaves nothing of what those turns answered, but what the new answer says too."""
+    """Leaves nothing of what those turns answered, but what an answer that is `staying` says too."""
     stores, scope = engine.stores, turn.scope
     quoting = stores.db.quoting_tables(connection)
     for old in replaced:
@@ -64,4 +65,4 @@ def erase_replies(
             connection.execute(table.delete().where(table.c.user_id == scope.user_id, turn_id == old.id))
         logged = stores.transcript.answers_saying(connection, scope, old.thread_id, old.created_at, old.answer)
         stores.transcript.remove(connection, scope, logged)
-        stores.quotations.remove(connection, scope.user_id, old.thread_id, old.created_at, [old.answer], [answer])
+        stores.quotations.remove(connection, scope.user_id, old.thread_id, old.created_at, [old.answer], staying)

@@ -90,6 +90,10 @@ class Dialogue:
         return "\n".join(_read(message) for message in self.raw if message.get("role") in SYSTEM_ROLES)
 
     @cached_property
+    def system_digest(self) -> str:
+        return digest(self.system.split())
+
+    @cached_property
     def length(self) -> int:
         return sum(role == "user" for role, _ in groupby(message.get("role") for message in self.raw))
 

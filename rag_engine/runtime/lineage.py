@@ -30,7 +30,11 @@ class ConversationPosition:
     """Discarded turns that the client has come back to, newest first."""
     inherits_before: datetime | None = None
     repeated: tuple[StoredTurn, ...] = ()
-    """Earlier answers to this very request, discarded or not."""
+    """Earlier answers to the same history and message, under any system prompt, discarded or not."""
+    regenerated: tuple[StoredTurn, ...] = ()
+    """Those of them with the same system prompt. The others may be another agent's, so they stay as branches."""
+    to_erase: tuple[StoredTurn, ...] = ()
+    """The regenerated turns whose replies the client cannot come back to."""
     unseen: int = 0
     """How many exchanges after the parent were answered elsewhere."""
     trail: tuple[str, ...] = ()
@@ -96,6 +100,8 @@ def _in_stored_thread(engine: Engine, request: TurnRequest) -> ConversationPosit
         tuple(replaced),
         inherits_before=before if inherited else None,
         repeated=tuple(replaced),
+        regenerated=tuple(replaced),
+        to_erase=tuple(replaced),
     )
 
 
@@ -121,13 +127,17 @@ def _by_history(turns: TurnStore, request: TurnRequest, dialogue: Dialogue) -> C
     if parent and parent.discarded:
         revived, replaced = _other_branch(turns, request.scope, parent)
     known = parent or next(iter(later), None)
+    repeated = tuple(turn for turn in later if turn.state.asked == asked)
+    regenerated = tuple(turn for turn in repeated if turn.state.system_digest == dialogue.system_digest)
     return ConversationPosition(
         dialogue,
         thread_id=request.thread_id or (known.thread_id if known else str(uuid4())),
         parent=parent,
         replaced=tuple(replaced),
         revived=tuple(revived),
-        repeated=tuple(turn for turn in later if turn.state.asked == asked),
+        repeated=repeated,
+        regenerated=regenerated,
+        to_erase=tuple(turn for turn in regenerated if not turn.state.outlives_repeats),
         unseen=unseen,
         trail=trail,
         tool_results=results,
@@ -163,11 +173,12 @@ def _ancestor(
 
 
 def _same_opening(turns: TurnStore, request: TurnRequest, asked: str) -> list[StoredTurn]:
-    """The turn that this request repeats. If its thread has gone on since, the same words start a new one."""
+    """The turns that this request repeats. If their thread has gone on since, the same words start a new one."""
     heads: dict[str, StoredTurn] = {}
     for turn in turns.recent(request.scope, request.thread_id, _CANDIDATES):
         heads.setdefault(turn.thread_id, turn)
-    return [turn for turn in heads.values() if turn.thread_id and turn.state.asked == asked][:1]
+    head = next((turn for turn in heads.values() if turn.thread_id and turn.state.asked == asked), None)
+    return [head, *turns.discarded_answers(request.scope, head)] if head else []
 
 
 def _agree(first: Sequence[str], second: Sequence[str]) -> bool:

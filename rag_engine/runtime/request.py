@@ -35,6 +35,8 @@ class TurnRequest:
     """Answer in this mode, outside any experiment, and store and count nothing. It goes with `anonymous`."""
     fiction: bool = False
     regenerate: bool = False
+    outlives_repeats: bool = False
+    """The client may come back to the reply by an id, so sending the same `messages` again does not erase it."""
     idempotency_key: str | None = None
     log: bool = False
     """Also write both messages to the transcript and to personal memory."""

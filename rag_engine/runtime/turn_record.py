@@ -107,7 +107,7 @@ def commit(run: TurnRun, turn: Turn, effects: Effects, result: TurnResult) -> Tu
             return earlier
         raise
     engine.stores.outbox.wake()
-    if _regenerated(run, turn):
+    if _to_erase(run, turn):
         with suppress(StoreUnavailable):  # The turn is stored, and the worker does the rest.
             engine.stores.flush(turn.scope.user_id)
             engine.stores.scrubber.scrub_later()
@@ -130,8 +130,9 @@ def _write(
         stances_before[turn.lane] = _learn(engine, connection, turn, effects)
         _write_rows(engine, connection, hooks, turn, effects)
     # After the plugins' rows, among which may be one about the old reply.
-    if replaced := _regenerated(run, turn):
-        branches.erase_replies(engine, connection, turn, replaced, result.answer)
+    if erased := _to_erase(run, turn):
+        staying = [old.answer for old in place.repeated if old not in erased]
+        branches.erase_replies(engine, connection, turn, erased, [result.answer, *staying])
     if turn.thread_id and request.messages is None:
         engine.stores.threads.touch(connection, scope, turn.thread_id, turn.now)
     message_id = branches.logged_message(place)
@@ -150,6 +151,8 @@ def _write(
         inherits_before=place.inherits_before,
         trail=trail,
         asked=place.asked,
+        system_digest=place.dialogue.system_digest,
+        outlives_repeats=request.outlives_repeats,
         length=place.dialogue.length,
         logged=logged,
         summary=summary_of(trace),
@@ -183,9 +186,9 @@ def _finished(run: TurnRun, result: TurnResult, *warnings: str) -> TurnResult:
     return replace(result, trace=finished)
 
 
-def _regenerated(run: TurnRun, turn: Turn) -> list[StoredTurn]:
+def _to_erase(run: TurnRun, turn: Turn) -> list[StoredTurn]:
     """The turns whose replies this one replaces. One that brings a tool's result only goes on from them."""
-    return [] if turn.tool_calls else [old for old in run.place.repeated if not old.is_erased]
+    return [] if turn.tool_calls else [old for old in run.place.to_erase if not old.is_erased]
 
 
 def _remove_deleted_quotations(engine: Engine, connection: sa.Connection, turn: Turn, result: TurnResult) -> None:

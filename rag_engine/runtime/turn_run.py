@@ -206,7 +206,7 @@ class TurnRun:
             arm=self.hooks.policy.arm,
             message=turn.message,
             answer=reply.text,
-            regenerated=self.place.repeat and not turn.tool_calls,
+            regenerated=bool(self.place.regenerated) and not turn.tool_calls,
             facts=tuple(fact.but(payload={}) for fact in sent.facts),
             degraded=bool(self.failure or unverified or (turn.outcome and turn.outcome.result == "unverified")),
             warnings=(*self.context.warnings, *self.calls.warnings),

@@ -31,6 +31,10 @@ class TurnState(Frozen):
     """Digests of the last exchanges, ending with this one."""
     asked: str = ""
     """A digest of the request, which a regenerate repeats."""
+    system_digest: str | None = None
+    """Of the client's system prompt. None in a turn that was stored without it."""
+    outlives_repeats: bool = False
+    """The client may come back to the reply by an id, so the same request does not erase it."""
     length: int = 0
     """How many user messages the request had."""
     logged: tuple[str, ...] = ()
@@ -74,6 +78,9 @@ _KEPT_IN_THREAD = _KEPT.where(_IN_THREAD)
 _EXCHANGES = _KEPT_IN_THREAD.with_only_columns(turns.c.message, turns.c.answer)
 _AFTER = _NEWEST.where(_IN_THREAD, turns.c.created_at > sa.bindparam("since"))
 _ASKED_AFTER = _AFTER.with_only_columns(turns.c.state["asked"].as_string())
+_DISCARDED_ANSWERS = _NEWEST.where(
+    _IN_THREAD, turns.c.discarded, turns.c.state["asked"].as_string() == sa.bindparam("asked")
+)
 _BY_FINGERPRINT = _NEWEST.where(turns.c.fingerprint == sa.bindparam("fingerprint"))
 _BY_FINGERPRINT_IN_THREAD = _BY_FINGERPRINT.where(_IN_THREAD)
 _BY_ID = _OWNED.where(turns.c.id == sa.bindparam("id"))
@@ -111,6 +118,11 @@ class TurnStore:
     def after(self, scope: Scope, turn: StoredTurn) -> list[StoredTurn]:
         """The later turns in its thread, discarded or not, newest first."""
         return self._fetch(_AFTER, scope, thread_id=turn.thread_id, since=turn.created_at, limit=MOST_TO_DISCARD)
+
+    def discarded_answers(self, scope: Scope, turn: StoredTurn) -> list[StoredTurn]:
+        """The discarded turns in its thread that had the same request, newest first."""
+        values = {"thread_id": turn.thread_id, "asked": turn.state.asked, "limit": MOST_TO_DISCARD}
+        return self._fetch(_DISCARDED_ANSWERS, scope, **values)
 
     def in_thread(self, user_id: str, thread_id: str, limit: int, before: datetime | None = None) -> list[StoredTurn]:
         """A user's thread as they saw it, whichever of their personas answered, oldest first."""

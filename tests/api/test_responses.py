@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from rag_engine.llm.chat import text_of
 from rag_engine.storage.keys import KeyScope
+from tests.support.chat import ask
 from tests.support.upstream import DIES, Reply
 
 CALL = {"id": "call_1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
@@ -185,7 +186,7 @@ def test_a_response_is_exported_and_goes_with_every_deletion(gateway, upstream):
         lambda: gateway.delete("/user/ada/recent"),
         lambda: gateway.delete("/personas/ada/default"),
         lambda: gateway.delete("/threads/t", params={"user_id": "ada"}),
-        lambda: say(gateway, "Name a bird.", headers={**ADA, "X-Thread-Id": "t"}),
+        lambda: ask(gateway, "Name a bird.", user_id="ada", regenerate=True),
         lambda: gateway.engine.traces.expire(datetime.now(UTC)),
     ]
     for deletion in deletions:
@@ -233,3 +234,12 @@ def test_the_same_words_about_another_picture_are_no_regenerate(gateway):
     first = describe("AAAA")
     assert [describe("BBBB").policy_debug["regenerated"] for _ in range(2)] == [False, True]
     assert not is_gone(gateway, first)
+
+
+@pytest.mark.parametrize("instructions", ["Answer.", "Is this homework?"])
+def test_a_response_outlives_a_repeat_of_its_input(gateway, upstream, instructions):
+    upstream.script("A zebulon is a bird.", "Something else.")
+    first = say(gateway, "Name a bird.", instructions="Answer.")
+    say(gateway, "Name a bird.", instructions=instructions)
+    assert gateway.sdk.responses.retrieve(first.id, extra_headers=ADA).output_text == "A zebulon is a bird."
+    assert say(gateway, "Another.", first).policy_debug["parent_id"] == first.policy_debug["trace_id"]

@@ -1,5 +1,6 @@
 """/v1/responses: creating one, and reading or deleting one that was stored."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import dropwhile
 from time import monotonic
@@ -48,6 +49,7 @@ async def create_response(
     turn = await GatewayTurn.of(http, caller, body.as_chat(earlier))
     # A chore on its own may paste a chat, which deleting that chat's thread would not reach.
     stores = body.store is not False and not caller.passthrough and bool(parent_id or not turn.is_chore)
+    turn = replace(turn, request=replace(turn.request, outlives_repeats=stores))
 
     async def keep(response: Json, trace: Trace | None) -> None:
         if not stores:
