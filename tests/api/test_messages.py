@@ -144,7 +144,8 @@ def test_a_failed_status_a_documents_context_and_a_tools_examples_reach_the_mode
         context_management={"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
     )
     body = upstream.bodies[0]
-    assert [each["content"] for each in body["messages"]] == ["From 1990.\nRain.", None, "The tool failed."]
+    document = "<document>\nFrom 1990.\nRain.\n</document>"
+    assert [each["content"] for each in body["messages"]] == [document, None, "The tool failed."]
     assert body["tools"][0]["function"]["description"] == 'Example input: {"city": "Oslo"}'
     assert "context_management" not in body
 

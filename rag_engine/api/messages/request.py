@@ -1,14 +1,13 @@
 """A request for a message, and the chat completion that it stands for."""
 
 import json
-from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from rag_engine.api.gateway import OpenBody
+from rag_engine.api.messages.content import CONTENT_TYPES, Content, TextBlock, parts_of
 from rag_engine.api.translation import (
-    Unsupported,
     chat_call,
     chat_content,
     chat_function,
@@ -33,60 +32,6 @@ _EFFORTS = ((4_096, "low"), (16_384, "medium"))
 """The largest budget for thinking that each stands for. Any larger one is `high`."""
 
 
-class TextBlock(BaseModel):
-    type: Literal["text"]
-    text: str
-
-    def as_parts(self) -> list[Json]:
-        return [{"type": "text", "text": self.text}]
-
-
-class InlineSource(BaseModel):
-    type: Literal["base64", "text"]
-    media_type: str
-    data: str
-
-    @property
-    def url(self) -> str:
-        return f"data:{self.media_type};base64,{self.data}"
-
-
-class UrlSource(BaseModel):
-    type: Literal["url"]
-    url: str
-
-
-class ImageBlock(BaseModel):
-    type: Literal["image"]
-    source: Annotated[InlineSource | UrlSource, Field(discriminator="type"), of_type("base64", "url")]
-
-    def as_parts(self) -> list[Json]:
-        return [{"type": "image_url", "image_url": {"url": self.source.url}}]
-
-
-class DocumentBlock(BaseModel):
-    type: Literal["document"]
-    source: Annotated[InlineSource, of_type("base64", "text")]
-    title: str | None = None
-    context: str | None = None
-    citations: Json | None = None
-
-    def as_parts(self) -> list[Json]:
-        if self.citations and self.citations.get("enabled"):
-            raise Unsupported("citations")
-        if self.source.type == "text":
-            return [{"type": "text", "text": "\n".join(filter(None, (self.title, self.context, self.source.data)))}]
-        file = {"type": "file", "file": {"filename": self.title or "document.pdf", "file_data": self.source.url}}
-        return [{"type": "text", "text": self.context}, file] if self.context else [file]
-
-
-Content = TextBlock | ImageBlock | DocumentBlock
-
-
-def _parts(blocks: Iterable[Content]) -> list[Json]:
-    return [part for block in blocks for part in block.as_parts()]
-
-
 class ToolUse(BaseModel):
     type: Literal["tool_use"]
     id: str
@@ -98,7 +43,7 @@ class ToolResult(BaseModel):
     type: Literal["tool_result"]
     tool_use_id: str
     content: Annotated[
-        list[Annotated[Content, Field(discriminator="type"), of_type("text", "image", "document")]],
+        list[Annotated[Content, Field(discriminator="type"), of_type(*CONTENT_TYPES)]],
         text_as_part("text"),
     ] = Field(default_factory=list)
     is_error: bool | None = None
@@ -106,7 +51,7 @@ class ToolResult(BaseModel):
 
     def as_chat(self) -> Json:
         flag = [{"type": "text", "text": "The tool failed."}] if self.is_error or self.status == "failed" else []
-        content = chat_content([*flag, *_parts(self.content)])
+        content = chat_content([*flag, *parts_of(self.content)])
         return {"role": "tool", "tool_call_id": self.tool_use_id, "content": content}
 
 
@@ -119,7 +64,7 @@ class EarlierThinking(BaseModel):
 Block = Annotated[
     Content | ToolUse | ToolResult | EarlierThinking,
     Field(discriminator="type"),
-    of_type("text", "image", "document", "tool_use", "tool_result", "thinking", "redacted_thinking"),
+    of_type(*CONTENT_TYPES, "tool_use", "tool_result", "thinking", "redacted_thinking"),
 ]
 
 
@@ -130,7 +75,7 @@ class InputMessage(BaseModel):
     def as_chat(self) -> list[Json]:
         """Tools' results are messages of their own, so they are never read as the user's words."""
         results = [block.as_chat() for block in self.content if isinstance(block, ToolResult)]
-        parts = _parts(block for block in self.content if isinstance(block, Content))
+        parts = parts_of(block for block in self.content if isinstance(block, Content))
         uses = [block for block in self.content if isinstance(block, ToolUse)]
         if (uses and self.role != "assistant") or (results and self.role != "user"):
             raise BadInput("messages: tool_use belongs to the assistant, and tool_result to the user")
@@ -215,7 +160,7 @@ class MessagesBody(OpenBody):
         return self.thinking is not None and self.thinking.type != "disabled" and self.thinking.display != "omitted"
 
     def as_chat(self) -> Json:
-        system = chat_content(_parts(self.system or ()))
+        system = chat_content(parts_of(self.system or ()))
         messages = [each for message in self.messages for each in message.as_chat()]
         output = self.output_config or OutputConfig()
         return {

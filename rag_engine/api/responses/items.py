@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, model_validator
 
+from rag_engine.api.document_text import document_part
+from rag_engine.api.responses.text_files import text_of_file
 from rag_engine.api.translation import chat_call, chat_content, given, of_type, text_as_part
 from rag_engine.llm.chat import Json
 
@@ -53,6 +55,8 @@ class FilePart(BaseModel):
         return self
 
     def as_chat(self) -> Json:
+        if self.file_data and (text := text_of_file(self.file_data, self.filename or "")) is not None:
+            return document_part(self.filename, text)
         return {"type": "file", "file": self.model_dump(exclude={"type"}, exclude_none=True)}
 
 
