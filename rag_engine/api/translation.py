@@ -1,5 +1,6 @@
 """What the protocols that are translated to a chat completion share."""
 
+from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 from uuid import uuid4
@@ -8,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator
 
 from rag_engine.errors import BadInput
 from rag_engine.llm.chat import Completion, Json
+
+REASONING = "reasoning_content"
 
 
 class Unsupported(BadInput):
@@ -53,9 +56,15 @@ def joined(messages: list[Json]) -> list[Json]:
         if (calls or role == "system") and not any(isinstance(each["content"], list) for each in group):
             text = "\n\n".join(filter(None, (each["content"] for each in group)))
             rest = {"content": text or None, "tool_calls": calls} if calls else {"content": text}
-            group = [{"role": role, **rest}]
+            group = [with_reasoning({"role": role, **rest}, (each.get(REASONING, "") for each in group))]
         result += group
     return result
+
+
+def with_reasoning(message: Json, thoughts: Iterable[str]) -> Json:
+    """Some servers refuse a tool's result unless the call comes back with the reasoning that led to it."""
+    reasoning = "\n\n".join(filter(None, thoughts))
+    return {**message, REASONING: reasoning} if reasoning and message["role"] == "assistant" else message
 
 
 def chat_call(call_id: str, name: str, arguments: str) -> Json:

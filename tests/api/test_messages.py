@@ -40,7 +40,7 @@ def test_a_request_becomes_the_chat_completion_that_it_stands_for(sdk, upstream)
         system=[{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}],
         messages=[
             {"role": "user", "content": [picture, {"type": "text", "text": "Weather here?"}]},
-            {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hmm.", "signature": ""}, use]},
+            {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hmm.", "signature": "theirs"}, use]},
             {"role": "user", "content": [result]},
         ],
         tools=[TOOL],
@@ -187,3 +187,24 @@ def test_tokens_are_estimated_without_a_model_call_and_a_picture_is_not_counted_
     assert 1_000 <= count("word " * 1_000) < 2_000
     assert 1_000 < count([picture]) < 2_000
     assert upstream.chats == []
+
+
+def test_our_thinking_goes_back_upstream_until_the_client_clears_it(sdk, upstream):
+    def sent_back(messages, **fields):
+        reply = sdk.beta.messages.create(**{**HI, "messages": messages}, thinking={"type": "adaptive"}, **fields)
+        messages.append({"role": "assistant", "content": reply.content})
+        return [each["reasoning_content"] for each in upstream.bodies[-1]["messages"] if "reasoning_content" in each]
+
+    calls = [Reply(tool_calls=[call("{}")], extra={"reasoning_content": thought}) for thought in ("Look.", "Again.")]
+    upstream.script("<think>Greet.</think>Hello.", *calls, "Rain.")
+    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "call_1", "content": "Wet."}]}
+    messages = []
+    for said in (*HI["messages"], {"role": "user", "content": "Weather?"}, result):
+        messages.append(said)
+        sent_back(messages)
+    for keep, thoughts in [
+        ("all", ["Greet.", "Look.", "Again."]),
+        ({"type": "thinking_turns", "value": 1}, ["Look.", "Again."]),
+    ]:
+        edits = [{"type": "clear_thinking_20251015", "keep": keep}]
+        assert sent_back([*messages, result], context_management={"edits": edits}) == thoughts

@@ -44,7 +44,7 @@ def test_a_request_becomes_the_chat_completion_that_it_stands_for(gateway, upstr
     picture = {"type": "input_image", "image_url": "data:image/png;base64,AAAA", "detail": "low"}
     items = [
         {"role": "user", "content": [{"type": "input_text", "text": "Weather here?"}, picture]},
-        {"type": "reasoning", "id": "rs_1", "summary": []},
+        {"type": "reasoning", "summary": [], "content": [{"text": "Theirs."}], "encrypted_content": "gAAA"},
         {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Wait."}]},
         {"type": "function_call", "call_id": "call_1", **CALL["function"]},
         {"type": "function_call_output", "call_id": "call_1", "output": "rain"},
@@ -243,3 +243,14 @@ def test_a_response_outlives_a_repeat_of_its_input(gateway, upstream, instructio
     say(gateway, "Name a bird.", instructions=instructions)
     assert gateway.sdk.responses.retrieve(first.id, extra_headers=ADA).output_text == "A zebulon is a bird."
     assert say(gateway, "Another.", first).policy_debug["parent_id"] == first.policy_debug["trace_id"]
+
+
+def test_our_reasoning_goes_back_upstream_with_its_call_and_is_not_stored(gateway, upstream):
+    upstream.script(Reply("Wait.", [CALL], extra={"reasoning_content": "Ask Zembla."}), "Rain.")
+    asked = {"role": "user", "content": "Weather?"}
+    result = {"type": "function_call_output", "call_id": "call_1", "output": "rain"}
+    say(gateway, [asked, *say(gateway, [asked]).output, result])
+    reply = {"role": "assistant", "content": "Wait.", "tool_calls": [CALL], "reasoning_content": "Ask Zembla."}
+    assert upstream.bodies[-1]["messages"][-2] == reply
+    assert [trace.answer for trace in gateway.engine.traces.scan()] == ["Wait.", "Rain."]
+    assert "Zembla" not in json.dumps(gateway.get("/user/ada/export").json()["responses"])

@@ -3,6 +3,7 @@
 import json
 from math import ceil
 
+from rag_engine.api.translation import REASONING
 from rag_engine.llm.chat import Json, text_of
 
 BYTES_PER_TOKEN = 3
@@ -17,6 +18,7 @@ def estimated_tokens(chat: Json) -> int:
     messages = chat["messages"]
     structures = [chat.get("tools"), chat.get("response_format"), *(each.get("tool_calls") for each in messages)]
     texts = [*map(text_of, messages), *(json.dumps(each, ensure_ascii=False) for each in structures if each)]
+    texts += [each.get(REASONING, "") for each in messages]
     parts = [part for each in messages if isinstance(each["content"], list) for part in each["content"]]
     return (
         ceil(sum(len(text.encode()) for text in texts) / BYTES_PER_TOKEN)

@@ -1,12 +1,14 @@
 """A request for a message, and the chat completion that it stands for."""
 
 import json
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from rag_engine.api.gateway import OpenBody
 from rag_engine.api.messages.content import CONTENT_TYPES, Content, TextBlock, parts_of
+from rag_engine.api.messages.earlier_thinking import ContextManagement, EarlierThinking
 from rag_engine.api.translation import (
     chat_call,
     chat_content,
@@ -17,6 +19,7 @@ from rag_engine.api.translation import (
     other_fields,
     text_as_part,
     usage_if,
+    with_reasoning,
 )
 from rag_engine.errors import BadInput
 from rag_engine.llm.chat import Json
@@ -55,12 +58,6 @@ class ToolResult(BaseModel):
         return {"role": "tool", "tool_call_id": self.tool_use_id, "content": content}
 
 
-class EarlierThinking(BaseModel):
-    """A chat completion has no place for it."""
-
-    type: Literal["thinking", "redacted_thinking"]
-
-
 Block = Annotated[
     Content | ToolUse | ToolResult | EarlierThinking,
     Field(discriminator="type"),
@@ -72,14 +69,19 @@ class InputMessage(BaseModel):
     role: Literal["user", "assistant", "system"]
     content: Annotated[list[Block], text_as_part("text")]
 
-    def as_chat(self) -> list[Json]:
+    @property
+    def starts_a_turn(self) -> bool:
+        return self.role == "user" and not any(isinstance(block, ToolResult) for block in self.content)
+
+    def as_chat(self, keeps_thinking: bool) -> list[Json]:
         """Tools' results are messages of their own, so they are never read as the user's words."""
         results = [block.as_chat() for block in self.content if isinstance(block, ToolResult)]
         parts = parts_of(block for block in self.content if isinstance(block, Content))
         uses = [block for block in self.content if isinstance(block, ToolUse)]
         if (uses and self.role != "assistant") or (results and self.role != "user"):
             raise BadInput("messages: tool_use belongs to the assistant, and tool_result to the user")
-        message: Json = {"role": self.role, "content": chat_content(parts)}
+        thoughts = [block.ours for block in self.content if keeps_thinking and isinstance(block, EarlierThinking)]
+        message = with_reasoning({"role": self.role, "content": chat_content(parts)}, thoughts)
         if uses:
             message["tool_calls"] = [
                 chat_call(use.id, use.name, json.dumps(use.input, ensure_ascii=False)) for use in uses
@@ -134,12 +136,6 @@ class OutputConfig(BaseModel):
     format: Annotated[OutputFormat, of_type("json_schema")] | None = None
 
 
-class ContextManagement(BaseModel):
-    """Earlier thinking is always dropped, so an edit that clears it is met."""
-
-    edits: list[Annotated[Json, of_type("clear_thinking_20251015")]] | None = None
-
-
 class MessagesBody(OpenBody):
     messages: list[InputMessage] = Field(min_length=1, max_length=MAX_HISTORY_MESSAGES)
     max_tokens: int = Field(gt=0)
@@ -161,7 +157,8 @@ class MessagesBody(OpenBody):
 
     def as_chat(self) -> Json:
         system = chat_content(parts_of(self.system or ()))
-        messages = [each for message in self.messages for each in message.as_chat()]
+        first = self._first_to_keep_thinking()
+        messages = [each for at, message in enumerate(self.messages) for each in message.as_chat(at >= first)]
         output = self.output_config or OutputConfig()
         return {
             **other_fields(self, _UNSUPPORTED, _IGNORED),
@@ -178,6 +175,13 @@ class MessagesBody(OpenBody):
                 remember=self.remember,
             ),
         }
+
+    def _first_to_keep_thinking(self) -> int:
+        """A position in `messages`. A tool loop is one turn, and only a turn that the assistant has begun counts."""
+        most = self.context_management.thinking_turns if self.context_management else None
+        pairs = enumerate(pairwise(self.messages))
+        starts = [at for at, (said, reply) in pairs if said.starts_a_turn and reply.role == "assistant"]
+        return starts[-most] if most and most <= len(starts) else 0
 
 
 class CountBody(MessagesBody):

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, TypeAdapter, model_validator
 
 from rag_engine.api.document_text import document_part
 from rag_engine.api.responses.text_files import text_of_file
-from rag_engine.api.translation import chat_call, chat_content, given, of_type, text_as_part
+from rag_engine.api.translation import chat_call, chat_content, given, of_type, text_as_part, with_reasoning
 from rag_engine.llm.chat import Json
 
 
@@ -97,10 +97,21 @@ class CallOutputItem(BaseModel):
         return {"role": "tool", "tool_call_id": self.call_id, "content": _content(self.output)}
 
 
+class ReasoningPart(BaseModel):
+    text: str = ""
+
+
 class ReasoningItem(BaseModel):
-    """A chat completion has no place for it."""
+    """Its words are left out of a dump, since a stored response holds no reasoning."""
 
     type: Literal["reasoning"]
+    content: list[ReasoningPart] | None = Field(default=None, exclude=True)
+    encrypted_content: str | None = Field(default=None, exclude=True)
+
+    @property
+    def ours(self) -> str:
+        """Another service's reasoning is encrypted or only a summary, and means nothing to our model."""
+        return "" if self.encrypted_content else "".join(part.text for part in self.content or ())
 
 
 Item = Annotated[
@@ -109,6 +120,19 @@ Item = Annotated[
     of_type("message", "function_call", "function_call_output", "reasoning", default="message"),
 ]
 ITEMS = TypeAdapter(list[Item])
+
+
+def chat_messages(items: Iterable[Item]) -> list[Json]:
+    """Reasoning goes with the words or the call that follow it."""
+    messages: list[Json] = []
+    thoughts: list[str] = []
+    for item in items:
+        if isinstance(item, ReasoningItem):
+            thoughts.append(item.ours)
+        else:
+            messages.append(with_reasoning(item.as_chat(), thoughts))
+            thoughts = []
+    return messages
 
 
 def _content(parts: Iterable[Part]) -> str | list[Json]:

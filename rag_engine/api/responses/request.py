@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from rag_engine.api.deps import Id
 from rag_engine.api.gateway import OpenBody
-from rag_engine.api.responses.items import Item, ReasoningItem
+from rag_engine.api.responses.items import Item, chat_messages
 from rag_engine.api.translation import Unsupported, chat_function, given, joined, of_type, other_fields, usage_if
 from rag_engine.errors import BadInput
 from rag_engine.llm.chat import Json
@@ -20,7 +20,7 @@ _UNSUPPORTED = (
 _IGNORED = ("storage_routing", "stream_options")
 """They ask OpenAI's service how to serve a reply, and change nothing in it."""
 _HARMLESS_INCLUDE = "reasoning.encrypted_content"
-"""It asks for what would carry reasoning to the next request, and none is carried."""
+"""It asks for what would carry reasoning to the next request, which our items do in plain text."""
 
 
 class FunctionTool(BaseModel):
@@ -85,7 +85,7 @@ class ResponsesBody(OpenBody):
         if any(name != _HARMLESS_INCLUDE for name in self.include or ()):
             raise Unsupported("include")
         system = [{"role": "system", "content": self.instructions}] if self.instructions else []
-        said = [item.as_chat() for item in (*earlier, *self.input) if not isinstance(item, ReasoningItem)]
+        said = chat_messages([*earlier, *self.input])
         if not (messages := joined([*system, *said])):
             raise BadInput("input: there is no message").about("input")
         text = self.text or TextOptions()
