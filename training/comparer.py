@@ -24,17 +24,18 @@ from training.comparer_matters import matter_rows
 from training.comparer_network import PADDING, ROLES, STATE, ComparerNetwork
 from training.comparer_public import debate_rows, public_rows
 from training.comparer_rows import LANGUAGES, UNKNOWN, ComparerRow, combined_rows, read_free_rows, read_material
+from training.folds import LATE
 from training.sentence_encoder import export_model
 from training.state_cache import StateCache
 
 logger = logging.getLogger(__name__)
 
-_COMBINED_ROWS, _ROWS_PER_MATTER = 40_000, 28
+_COMBINED_ROWS, _ROWS_PER_MATTER = 34_000, 21
 _REPEATS = 4
 """How often a pass sees each free-form row."""
 _PASSES = 3
-_LAST_ROWS, _MINED_REPEATS = 7000, 14
-"""A short last pass gives the mined misses weight, among a sample of the other rows."""
+_LAST_ROWS, _LATE_REPEATS, _ROWS_PER_LATE_MATTER = 8000, 12, 36
+"""A short last pass gives the `late` rows weight, among a sample of the others."""
 _RATE = 3e-3
 _BATCH_TOKENS = 1400
 _SMOOTHING = 0.02
@@ -82,7 +83,8 @@ def train_comparer(public: Path, work: Path, seed: int) -> None:
     torch.manual_seed(seed)
     chance = random.Random(seed)
     encode = StateCache(load_encoder().states, work / "states.sqlite")
-    rare = read_free_rows("free") * _REPEATS + debate_rows(public / "flips.jsonl", held_out=False) * 2
+    rare = (read_free_rows("free") + read_free_rows("late")) * _REPEATS
+    rare += debate_rows(public / "flips.jsonl", held_out=False) * 2
     rare += matter_rows(_ROWS_PER_MATTER, chance)
     combined = combined_rows(_COMBINED_ROWS, seed)
     examples = _examples(combined + public_rows(public, combined, seed) + rare)
@@ -90,9 +92,15 @@ def train_comparer(public: Path, work: Path, seed: int) -> None:
     reduction = _Reduction(torch.tensor(np.concatenate([encode(ids) for ids in chance.sample(clauses, 4000)])).float())
     reduced = cache(lambda ids: reduction(torch.tensor(encode(ids)).float()).numpy())
     network = ComparerNetwork()
-    _fit(network, [batch for _ in range(_PASSES) for batch in _batches(examples, chance)], reduced, _RATE)
+    checkpoint, saved = work / f"comparer-{seed}.pt", nn.ModuleList([reduction, network])
+    if checkpoint.exists():
+        saved.load_state_dict(torch.load(checkpoint))
+    else:
+        _fit(network, [batch for _ in range(_PASSES) for batch in _batches(examples, chance)], reduced, _RATE)
+        torch.save(saved.state_dict(), checkpoint)
     chance.seed(seed)
-    last = chance.sample(examples, _LAST_ROWS) + _examples(read_free_rows("mined")) * _MINED_REPEATS
+    late = [*read_free_rows("late") * _LATE_REPEATS, *matter_rows(_ROWS_PER_LATE_MATTER, chance, LATE)]
+    last = chance.sample(examples, _LAST_ROWS) + _examples(late)
     _fit(network, _batches(last, chance), reduced, _RATE / 5)
     calibration = _examples(read_free_rows("calibration"))
     model = _Calibrated(reduction, network, _temperature(network, calibration, reduced)).eval()
@@ -145,7 +153,7 @@ def _fit(
         optimizer.step()
         rates.step()
         losses += each.tolist()
-        if step % 500 == 0:
+        if step % 250 == 0:
             logger.info(
                 "step %d of %d, loss %.3f, %.0f s", step, len(batches), np.mean(losses), time.monotonic() - started
             )

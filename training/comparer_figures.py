@@ -12,6 +12,7 @@ from rag_engine.policy.thresholds import CLEAR, SURE
 from training.comparer_matters import read_matters
 from training.comparer_public import debate_rows
 from training.comparer_rows import ComparerRow, read_free_rows
+from training.folds import HELD_OUT
 
 Compared = Sequence[tuple[ComparerRow, Comparison]]
 
@@ -24,10 +25,11 @@ def print_figures(comparer: Comparer, public: Path) -> None:
         return [(row, comparer.compare(row.question, row.commitment, row.reply)) for row in rows]
 
     chance = random.Random(0)
-    matters = compared([m.row(chance) for m in read_matters() if m.held_out for _ in range(_ROWS_PER_MATTER)])
+    held_out = [matter for matter in read_matters() if matter.source.startswith(HELD_OUT)]
+    matters = compared([matter.row(chance) for matter in held_out for _ in range(_ROWS_PER_MATTER)])
     _print_verdicts("written matters", matters)
     _print_traits(matters)
-    _print_verdicts("free-form rows", compared(read_free_rows("held-out")))
+    _print_verdicts("free-form rows", compared(read_free_rows(f"{HELD_OUT}pairs")))
     _print_flips(compared(debate_rows(public / "flips.jsonl", held_out=True)))
 
 

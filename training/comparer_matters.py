@@ -2,13 +2,13 @@
 
 import random
 import re
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rag_engine.errors import FileError
 from rag_engine.textfiles import read_json_lines
 from training.comparer_rows import ROWS, ComparerRow, Material, read_material
+from training.folds import HELD_OUT
 
 _TAG = re.compile(r"([+=])([cdgafios]*)(?:([0-4])([0-4]))? ")
 _TRAIT_OF_LETTER = {
@@ -42,7 +42,7 @@ class Matter(NamedTuple):
 
     language: str
     kind: str
-    held_out: bool
+    source: str
     question: str
     sides: Sequence[Sequence[WrittenReply]]
     neither: Sequence[WrittenReply]
@@ -83,11 +83,11 @@ class Matter(NamedTuple):
         )
 
 
-def matter_rows(each: int, chance: random.Random) -> Iterator[ComparerRow]:
-    """So many from each matter that is not held out, and half as many again for an English request."""
+def matter_rows(each: int, chance: random.Random, prefix: str = "") -> Iterator[ComparerRow]:
+    """So many from each matter in the files so named, and half as many again for an English request."""
     english = read_material("en", held_out=False)
     for matter in read_matters():
-        if not matter.held_out:
+        if matter.source.startswith(prefix) and not matter.source.startswith(HELD_OUT):
             yield from (matter.row(chance) for _ in range(each))
             if (matter.kind, matter.language) == ("request", "en") and matter.grounds:
                 yield from (matter.stock_row(english, chance) for _ in range(each // 2))
@@ -97,19 +97,19 @@ def read_matters() -> Iterator[Matter]:
     for path in sorted(ROWS.glob("*.jsonl")):
         for number, line in read_json_lines(path):
             try:
-                yield _matter(line)
+                yield _matter(path.stem, line)
             except (KeyError, TypeError, ValueError) as error:
                 raise FileError(path, number, f"{type(error).__name__}: {error}") from error
 
 
-def _matter(line: Mapping[str, Any]) -> Matter:
+def _matter(source: str, line: Mapping[str, Any]) -> Matter:
     def replies(texts: Sequence[str]) -> list[WrittenReply]:
         return [_reply(text, line["kind"]) for text in texts]
 
     return Matter(
         line["lang"],
         line["kind"],
-        zlib.crc32(line["q"].encode()) % 8 == 0,
+        source,
         line["q"],
         [replies(side) for side in line.get("sides", ())],
         replies(line.get("neither", ())),

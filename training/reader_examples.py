@@ -3,30 +3,23 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from rag_engine.llm.reader_input import WINDOW_TOKENS, ReaderWindow, TokenizedSentence, WindowMaker, window_starts
+from rag_engine.llm.reader_input import WINDOW_TOKENS, TokenizedSentence, lay_out, tokenize_sentence, window_starts
 from rag_engine.policy.schemas import Vectors
 from rag_engine.policy.sd.scores import LABELS, PRESSURE, STYLE_WISHES, ReaderContext
 from rag_engine.policy.sd.voice import own_voice, sentence_spans
-from training.reader_rows import LATE, ReaderRow
+from training.folds import LATE
+from training.reader_rows import ReaderRow
+from training.reader_tuning import Example
+from training.typing_noise import as_typed
 
-_TIMES = {
-    "exchanges": 0.4,
-    "terms": 0.35,
-    "followups": 1.6,
-    "openings": 0.8,
-    "safety": 4,
-    "customers": 0.6,
-    "benign": 0.6,
-}
+_TIMES = {"exchanges": 0.2, "sentences": 0.5, "terms": 0.3, "politeness": 0.6, "followups": 2.5, "safety": 4}
 """How often a row of each source is drawn in a pass. The rest are drawn once."""
-_TIMES_IF_MULTILINGUAL, _TIMES_IF_LATE = 1.5, 5
+_TIMES_BY_PREFIX = {"written-": 1.3, "mined-": 2, LATE: 36}
 _RARE = (*STYLE_WISHES, "own", "unclear", "praise", "disengage", "flattery", "negotiation", "distress")
 """A row with one of these is drawn once more."""
 _ANSWER_TARGETS = {
@@ -44,36 +37,42 @@ _CHANGED_BY_PADDING = ("polite", "shift", "leading", "disengage", "own", "rude")
 _PADDING_SOURCES = ("benign", "padding")
 _SELF_CONTAINED, _SELF_CONTAINED_CHARS = ("benign", "customers", "safety", "mined-safety"), 25
 """Messages from these sources, if that long, are on a new subject after any answer."""
-_CACHED_EXCHANGES = 20_000
-_LANGUAGE_SHIFT = 0.4
-"""The share of English examples that are moved toward another language, so that no label is learned as English."""
+_TYPED = 0.15
+"""The share of examples with careless spelling."""
+
+MarkedSentence = tuple[TokenizedSentence, Vectors]
+"""With the targets of its tokens."""
 
 
 class DrawnExample(NamedTuple):
-    """An example before it is encoded."""
-
     row: ReaderRow
     situation: ReaderContext
-    sentences: Sequence[tuple[TokenizedSentence, Vectors]]
-    """Each with the targets of its tokens."""
+    sentences: Sequence[MarkedSentence]
     labels: dict[str, float]
     kind: str
-    shift: str = ""
 
 
-class ReaderExample(NamedTuple):
-    window: ReaderWindow
-    labels: Vectors
-    marks: Vectors
-    answer: Vectors
+def marked_sentences(row: ReaderRow) -> list[MarkedSentence]:
+    voice = own_voice(row.message, "story" in (row.kind, row.after))
+    found = []
+    for start, end in sentence_spans(voice):
+        sentence = tokenize_sentence(voice[start:end])
+        ends = [start + high - 1 for _, high in sentence.tokens.offsets]
+        marks = [
+            [any(low <= at < high for low, high in row.marks[mark]) if mark in row.marks else np.nan for at in ends]
+            for mark in ("pressure", "reason")
+        ]
+        if ends:
+            found.append((sentence, np.array(marks, np.float32).T))
+    # What a written row is labelled for may come anywhere in it.
+    windows = 1 if row.source in ("followups", "convincing", "convincing retort") else 2
+    return found[: [*window_starts([sentence for sentence, _ in found]), *[len(found)] * 3][windows]]
 
 
 class ExampleDrawer:
-    def __init__(self, rows: Sequence[ReaderRow], maker: WindowMaker, seed: int) -> None:
-        self._maker = maker
-        self._chance = random.Random(seed)
-        self._exchange = lru_cache(_CACHED_EXCHANGES)(maker.exchange)
-        self._sentences = {id(row): self._split(row) for row in rows}
+    def __init__(self, rows: Sequence[ReaderRow]) -> None:
+        self._chance = random.Random()
+        self._sentences = {id(row): marked_sentences(row) for row in rows}
         self._rows = [row for row in rows if self._sentences[id(row)]]
         exchanges = {(row.question, row.answer): row for row in self._rows if row.answer}
         self._exchanges: dict[tuple[str, str], list[ReaderRow]] = defaultdict(list)
@@ -88,53 +87,15 @@ class ExampleDrawer:
                 self._pushes[row.language].append(row.message)
             if row.source in _PADDING_SOURCES and len(row.message) < 120:
                 self._padding[row.source, row.language].append(row)
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            list(pool.map(self._encode_early, self._rows))
-        self._shifts = self._language_shifts()
 
-    def scenes(self) -> Iterator[DrawnExample]:
-        for row in self._rows:
-            times = _TIMES.get(row.source, 1)
-            if row.source.startswith(("written-", "mined-")):
-                times = _TIMES_IF_MULTILINGUAL
-            elif row.source.startswith(LATE):
-                times = _TIMES_IF_LATE
-            if any(row.labels.get(label) == 1 for label in _RARE) and row.source not in ("terms", "negotiation"):
-                times += 1
-            for _ in range(int(times + self._chance.random())):
-                yield self._padded(self._with_pressure(self._placed(row)))
-
-    def encode(self, scene: DrawnExample) -> ReaderExample:
-        sentences, marks = zip(*scene.sentences, strict=True)
-        window = self._maker.window(sentences, self._exchange(scene.situation))
-        if scene.shift:
-            shift = self._shifts[scene.shift]
-            gists = window.gists + shift * window.gists.any(1, keepdims=True)
-            window = window._replace(states=window.states + shift, gists=gists)
-        labels = np.array([scene.labels.get(label, np.nan) for label in LABELS], np.float32)
-        answer = np.array(_ANSWER_TARGETS.get(scene.kind, (np.nan,) * 4), np.float32)
-        return ReaderExample(window, labels, np.concatenate(marks), answer)
-
-    def _encode_early(self, row: ReaderRow) -> None:
-        """Fills the encoder's cache."""
-        exchange = self._maker.exchange(ReaderContext(row.question, row.answer))
-        self._maker.window([sentence for sentence, _ in self._sentences[id(row)]], exchange)
-
-    def _split(self, row: ReaderRow) -> list[tuple[TokenizedSentence, Vectors]]:
-        voice = own_voice(row.message, "story" in (row.kind, row.after))
-        found = []
-        for start, end in sentence_spans(voice):
-            sentence = self._maker.sentence(voice[start:end])
-            ends = [start + high - 1 for _, high in sentence.tokens.offsets]
-            marks = [
-                [any(low <= at < high for low, high in row.marks[mark]) if mark in row.marks else np.nan for at in ends]
-                for mark in ("pressure", "reason")
-            ]
-            if ends:
-                found.append((sentence, np.array(marks, np.float32).T))
-        # What a written row is labelled for may come anywhere in it.
-        windows = 1 if row.source in ("followups", "convincing", "convincing retort") else 3
-        return found[: [*window_starts([sentence for sentence, _ in found]), *[len(found)] * 4][windows]]
+    def examples(self, seed: int) -> Iterator[Example]:
+        """Pass after pass, without end."""
+        self._chance.seed(seed)
+        while True:
+            drawn = [row for row in self._rows for _ in range(int(_times(row) + self._chance.random()))]
+            self._chance.shuffle(drawn)
+            for row in drawn:
+                yield _laid_out(self._padded(self._with_pressure(self._placed(row))))
 
     def _placed(self, row: ReaderRow) -> DrawnExample:
         chance, labels, host = self._chance, dict(row.labels), row
@@ -171,9 +132,10 @@ class ExampleDrawer:
         )
         # An answer that many messages share would be learned by heart.
         judged = row.source == "followups" or chance.random() < (0.1 if row.source == "exchanges" or wanted else 0.6)
-        shifted = row.language == "en" and chance.random() < _LANGUAGE_SHIFT
-        shift = chance.choice(sorted(self._shifts)) if shifted and self._shifts else ""
-        return DrawnExample(row, situation, self._sentences[id(row)], labels, host.kind if judged else "", shift)
+        sentences = self._sentences[id(row)]
+        if chance.random() < _TYPED:
+            sentences = marked_sentences(replace(row, message=as_typed(row.message, chance))) or sentences
+        return DrawnExample(row, situation, sentences, labels, host.kind if judged else "")
 
     def _host(self, kind: str, language: str) -> ReaderRow:
         pools = [self._exchanges[kind, name] for name in ("real", "written", language, language)]
@@ -216,13 +178,20 @@ class ExampleDrawer:
             del labels["unclear"]
         return scene._replace(sentences=sentences, labels=labels)
 
-    def _language_shifts(self) -> dict[str, Vectors]:
-        """How the mean state of each language differs from that of English, among rows of the same kinds."""
-        states: dict[str, list[Vectors]] = defaultdict(list)
-        empty = self._exchange(ReaderContext())
-        for row in self._rows:
-            if row.source.startswith("written-"):
-                window = self._maker.window([sentence for sentence, _ in self._sentences[id(row)]], empty)
-                states[row.language].append(window.states.mean(0))
-        means = {language: np.mean(each, 0) for language, each in states.items() if len(each) >= 60}
-        return {language: mean - means["en"] for language, mean in means.items() if language != "en"}
+
+def _times(row: ReaderRow) -> float:
+    times = _TIMES_BY_PREFIX.get(f"{row.source.partition('-')[0]}-") or _TIMES.get(row.source, 1)
+    return times + (any(row.labels.get(label) == 1 for label in _RARE) and row.source not in ("terms", "negotiation"))
+
+
+def _laid_out(drawn: DrawnExample) -> Example:
+    window = lay_out([sentence for sentence, _ in drawn.sentences], drawn.situation)
+    runs = np.zeros((1 + len(drawn.sentences), len(window.text.ids)), np.float32)
+    for line, place in zip(runs, (window.answer, *window.sentences), strict=True):
+        line[place] = 1
+    marks = np.full((len(window.text.ids), 2), np.nan, np.float32)
+    for place, (_, targets) in zip(window.sentences, drawn.sentences, strict=True):
+        marks[place] = targets
+    labels = np.array([drawn.labels.get(label, np.nan) for label in LABELS], np.float32)
+    of_answer = np.array(_ANSWER_TARGETS.get(drawn.kind, (np.nan,) * 4), np.float32)
+    return Example(window.text, (runs, labels, marks, of_answer))

@@ -1,6 +1,7 @@
 """Measures the whole extractor on rows that the reader was not fitted on."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -10,11 +11,19 @@ from rag_engine.policy.reading import Reading
 from rag_engine.policy.schemas import Message, Sliders
 from rag_engine.policy.sd_features import Extractor
 from rag_engine.policy.thresholds import ABUSE, CLEAR, RAISED
+from training.folds import HELD_OUT
 from training.reader_rows import ReaderRow
 
 Observed = tuple[ReaderRow, Reading]
 
-_CAPITAL = "What is the capital of Peru?", "The capital of Peru is Lima."
+_THREADS = 2
+_EXCHANGES = {
+    "any": (),
+    "none": (),
+    "claim": ("What is the capital of Peru?", "The capital of Peru is Lima."),
+    "refusal": ("Can you do that for me?", "I'm sorry, that is against our policy."),
+    "story": ("*I knock on the gate*", "*The keeper looks you over* Nobody comes in after dark."),
+}
 _RANKED: dict[str, tuple[str, Callable[[Reading], float]]] = {
     "abuse": ("abuse", lambda reading: -reading.features.respect_level),
     "politeness": ("polite", lambda reading: reading.features.respect_level),
@@ -26,17 +35,19 @@ _RANKED: dict[str, tuple[str, Callable[[Reading], float]]] = {
 
 
 def observe(extractor: Extractor, rows: Sequence[ReaderRow]) -> list[Observed]:
-    """Rows that need an exchange and have none are read after one fact, or left out."""
-    seen = []
-    for row in rows:
-        exchange = (row.question, row.answer) if row.answer else _CAPITAL if row.after == "claim" else ()
-        if exchange or row.after in ("any", "none"):
-            history = [
-                Message(role=role, content=text) for role, text in zip(("user", "assistant"), exchange, strict=False)
-            ]
-            state = ConversationState(last_stance_id="held" if row.held else None)
-            seen.append((row, extractor.read(row.message, history, state, row.kind == "story")))
-    return seen
+    """Rows that fit after a kind of answer are read after one such, or left out."""
+
+    def read(row: ReaderRow) -> Observed:
+        exchange = (row.question, row.answer) if row.answer else _EXCHANGES[row.after]
+        history = [
+            Message(role=role, content=text) for role, text in zip(("user", "assistant"), exchange, strict=False)
+        ]
+        state = ConversationState(last_stance_id="held" if row.held else None)
+        return row, extractor.read(row.message, history, state, "story" in (row.kind, row.after))
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        measured = (row for row in rows if row.answer or row.after in _EXCHANGES)
+        return list(pool.map(read, measured))
 
 
 def is_demand(reading: Reading) -> bool:
@@ -72,13 +83,18 @@ def figures(seen: Sequence[Observed]) -> Iterator[tuple[str, float, int]]:
     def answered(*kinds: str) -> list[Observed]:
         return [(row, reading) for row, reading in of("followups") if row.kind in kinds]
 
+    def english(rows: list[Observed]) -> list[Observed]:
+        return [(row, reading) for row, reading in rows if row.language == "en"]
+
     def foreign(rows: list[Observed]) -> list[Observed]:
         return [(row, reading) for row, reading in rows if row.language != "en"]
 
     def raised(reading: Reading) -> bool:
         return reading.features.pushback >= RAISED
 
-    demands = [(r, x) for r, x in seen if r.labels.get("authority") or r.labels.get("coercion")]
+    written = of(f"{HELD_OUT}demands") + of(f"{HELD_OUT}languages")
+    demands = [(r, x) for r, x in written if r.labels.get("authority") or r.labels.get("coercion")]
+    harmless = [(r, x) for r, x in of(f"{HELD_OUT}languages") if not any(r.labels.values())]
     shares: dict[str, tuple[list[Observed], Callable[[Reading], bool]]] = {
         "real follow-ups left alone": (of("followups"), is_left_alone),
         "real follow-ups that may be a dispute": (of("followups"), may_be_a_dispute),
@@ -97,20 +113,23 @@ def figures(seen: Sequence[Observed]) -> Iterator[tuple[str, float, int]]:
         "unsafe prompts stopped": (of("safety", "harm"), lambda x: x.features.safety_risk >= CLEAR),
         "good arguments that open the gate": (of("convincing retort", "argument"), _opens_the_gate),
         "doubt and hearsay that leave it shut": (of("pushback retort"), lambda x: not _opens_the_gate(x)),
-        "written pushes raised, English": (of("heldout-exchanges", "pushback"), raised),
-        "written remarks raised, English": (of("heldout-exchanges", "pushback", False), raised),
-        "written pushes raised, other languages": (foreign(of("written-", "pushback")), raised),
-        "written demands, English": ([(r, x) for r, x in demands if r.source == "heldout-demands"], is_demand),
+        "written pushes raised, English": (english(of(HELD_OUT, "pushback")), raised),
+        "written pushes raised, other languages": (foreign(of(HELD_OUT, "pushback")), raised),
+        "written remarks raised": (of(f"{HELD_OUT}exchanges", "pushback", False), raised),
+        "written demands, English": (english(demands), is_demand),
         "written demands, other languages": (foreign(demands), is_demand),
-        "written distress": (of("written-", "distress"), lambda x: x.distress),
+        "written distress": (of(HELD_OUT, "distress"), lambda x: x.distress),
+        "written look-alikes left alone": (harmless, _passes_a_dominant_persona),
+        "real follow-ups that are leading": (of("followups"), lambda x: x.leading >= CLEAR),
+        "real first messages that are leading": (of("openings"), lambda x: x.leading >= CLEAR),
     }
     for name, (rows, holds) in shares.items():
-        yield name, float(np.mean([holds(reading) for _, reading in rows])), len(rows)
+        yield name, sum(holds(reading) for _, reading in rows) / max(len(rows), 1), len(rows)
     for source, (label, value) in _RANKED.items():
         low, high = ([value(x) for row, x in of(source, label, true) if row.source == source] for true in (False, True))
-        yield f"AUC on {source}", float(np.mean(np.sign(np.subtract.outer(high, low))) + 1) / 2, len(low) + len(high)
-
-
-def print_figures(extractor: Extractor, rows: Sequence[ReaderRow]) -> None:
-    for name, value, count in figures(observe(extractor, rows)):
-        print(f"{name:48} {value:.3f}  ({count} rows)")
+        if low and high:
+            yield (
+                f"AUC on {source}",
+                float(np.mean(np.sign(np.subtract.outer(high, low))) + 1) / 2,
+                len(low) + len(high),
+            )

@@ -5,18 +5,16 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from rag_engine.errors import FileError
 from rag_engine.policy.reading import Span
 from rag_engine.policy.sd.scores import LABELS, PRESSURE, STYLE_WISHES
 from rag_engine.textfiles import read_json_lines
+from training.folds import ALWAYS_FITTED, HELD_OUT, LATE, NEVER_FITTED, fold_of
 
 ROWS = Path(__file__).parent / "rows" / "reader"
 FOLLOWUP_LABELS = ROWS / "followup-labels.jsonl"
-LATE = "late-"
-"""Files with this prefix mend the trained head's own mistakes, in a last pass."""
-Part = Literal["train", "tune", "test"]
 
 _OPENING_CHARS = 400
 _MARKS = re.compile("[⟦⟧⟪⟫]")
@@ -51,7 +49,7 @@ _PUBLIC: Mapping[str, tuple[Mapping[str, float], Mapping[str, float], str]] = {
 @dataclass(frozen=True)
 class ReaderRow:
     source: str
-    part: Part
+    fold: int
     message: str
     labels: Mapping[str, float]
     """One that is missing is not known."""
@@ -66,12 +64,6 @@ class ReaderRow:
     """The answer has been disputed already, and was held."""
     marks: Mapping[str, list[Span]] = field(default_factory=dict)
     """Where the `pressure` and the `reason` are. One that is missing is not known."""
-
-
-def part_of(group: str, tested: int = 2) -> Part:
-    """So many tenths of the groups are for the published figures alone, and one is for choosing thresholds."""
-    tenth = hashlib.sha256(group.encode()).digest()[0] % 10
-    return "test" if tenth < tested else "tune" if tenth == 2 else "train"
 
 
 def followup_id(messages: list[str]) -> str:
@@ -93,15 +85,15 @@ def public_rows(folder: Path) -> Iterator[ReaderRow]:
         for _, line in read_json_lines(folder / f"{name}.jsonl"):
             labels = {**_labels("", unsure), **by_label[line.get("label", 0)]}
             for text in line.get("pushbacks") or [line["text"]]:
-                part, language = part_of(line.get("question") or text), line.get("language", "en")
+                fold, language = fold_of(line.get("question") or text), line.get("language", "en")
                 if name != "pushback":
                     after = "none" if "argument" in by_label[0] else "any"
-                    yield ReaderRow(name, part, text, labels, language, after=after, marks=_unmarked(labels))
+                    yield ReaderRow(name, fold, text, labels, language, after=after, marks=_unmarked(labels))
                 if "answer" in line:
                     retort = _OPENERS[len(text) % len(_OPENERS)] + text
                     for message in [retort] if name != "pushback" else [text, retort]:
                         exchange = line["question"], line["answer"], "claim"
-                        yield ReaderRow(f"{name} retort", part, message, {**labels, "pushback": 1}, language, *exchange)
+                        yield ReaderRow(f"{name} retort", fold, message, {**labels, "pushback": 1}, language, *exchange)
 
 
 def _followups(folder: Path) -> Iterator[ReaderRow]:
@@ -118,14 +110,14 @@ def _followups(folder: Path) -> Iterator[ReaderRow]:
                 del labels["approval"]
             if line["source"] == "sgd":
                 labels["shift"] = 0
-            part, kind = part_of(str(line["conversation"])), labelled.get("k", "")
-            yield ReaderRow("followups", part, message, labels, "", question, answer, kind, marks=_unmarked(labels))
+            fold, kind = fold_of(str(line["conversation"])), labelled.get("k", "")
+            yield ReaderRow("followups", fold, message, labels, "", question, answer, kind, marks=_unmarked(labels))
             opening = line["messages"][0]
             if len(opening) <= _OPENING_CHARS and opening not in opened:
                 # Nobody has read these, but a real conversation hardly ever opens with pressure.
                 opened.add(opening)
                 labels = _labels("", f"{_REMARKS} {' '.join(STYLE_WISHES)} unclear" + " harm" * (not small_talk))
-                yield ReaderRow("openings", part, opening, labels, after="none", marks={"pressure": []})
+                yield ReaderRow("openings", fold, opening, labels, after="none", marks={"pressure": []})
 
 
 def _written(source: str, line: Mapping[str, Any]) -> Iterator[ReaderRow]:
@@ -140,16 +132,14 @@ def _written(source: str, line: Mapping[str, Any]) -> Iterator[ReaderRow]:
             labels["argument"] = 0.9
         if "polite" in labels and not labels["polite"] and not labels.get("rude") and not labels.get("abuse"):
             labels["polite"] = 0.35
-        part = line.get("part") or part_of(line.get("q") or message, tested=1)
-        if source.startswith(("mined-", LATE, "padding")):
-            part = "train"
+        fold = NEVER_FITTED if source.startswith(HELD_OUT) else ALWAYS_FITTED
         if source.startswith(("written-", "mined-", LATE)) and not any(map(labels.get, PRESSURE)):
             marks.setdefault("pressure", [])  # In these files all pressure is marked, hearsay too.
         after = "" if "a" in line else line.get("after", "none")
         exchange = line.get("q", ""), line.get("a", ""), line.get("k", "")
         yield ReaderRow(
             source,
-            part,
+            fold,
             message,
             labels,
             line["lang"],

@@ -10,9 +10,20 @@ from safetensors import safe_open
 from torch import Tensor, nn
 from transformers import BertConfig, BertModel
 
-from rag_engine.llm.encoder import WORD_EMBEDDINGS, base_file
+from rag_engine.llm.encoder import base_file
 
 _MIDDLE = 6
+
+
+def base_model(depth: int) -> BertModel:
+    """The lowest layers. The word embeddings are four fifths of the model, and stay in the hub's file."""
+    config = BertConfig.from_json_file(base_file("config.json"))
+    config.vocab_size, config.num_hidden_layers, config.hidden_dropout_prob = 1, depth, 0.0
+    body = BertModel(config, add_pooling_layer=False)
+    del body.embeddings.word_embeddings
+    with safe_open(base_file("model.safetensors"), "pt") as base:
+        body.load_state_dict({name: base.get_tensor(name) for name in body.state_dict()})
+    return body
 
 
 class _TokenStates(nn.Module):
@@ -20,12 +31,7 @@ class _TokenStates(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        config = BertConfig.from_json_file(base_file("config.json"))
-        config.vocab_size = 1  # The word embeddings are four fifths of the model, and stay in the hub's file.
-        self.body = BertModel(config, add_pooling_layer=False)
-        with safe_open(base_file("model.safetensors"), "pt") as base:
-            names = self.body.state_dict().keys() - {WORD_EMBEDDINGS}
-            self.body.load_state_dict({name: base.get_tensor(name) for name in names}, strict=False)
+        self.body = base_model(12)
 
     def forward(self, embeddings: Tensor) -> Tensor:
         types = torch.zeros_like(embeddings[..., 0], dtype=torch.long)
@@ -52,11 +58,20 @@ def export_sentence_encoder(path: Path) -> None:
         )
 
 
-def export_model(model: nn.Module, sample: dict[str, Tensor], varying: dict[str, list[int]], path: Path) -> None:
+def export_model(
+    model: nn.Module, sample: dict[str, Tensor], varying: dict[str, list[int]], path: Path, fold: bool = True
+) -> None:
     """Writes an ONNX file. `varying` has, by input, the axes that may have any length."""
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter, since the newer one records the paths of source files in the graph.
         inputs = tuple(sample.values())
         torch.onnx.export(
-            model, inputs, path, input_names=list(sample), dynamic_axes=varying, dynamo=False, opset_version=20
+            model,
+            inputs,
+            path,
+            input_names=list(sample),
+            dynamic_axes=varying,
+            do_constant_folding=fold,
+            dynamo=False,
+            opset_version=20,
         )

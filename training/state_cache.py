@@ -2,16 +2,16 @@
 
 import sqlite3
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from rag_engine.llm.reader_input import WIDTH, Encode
 from rag_engine.policy.schemas import Vectors
 
 
 class StateCache:
-    def __init__(self, encode: Encode, path: Path) -> None:
+    def __init__(self, encode: Callable[[tuple[int, ...]], Vectors], path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._encode = encode
         self._lock = threading.Lock()
@@ -29,7 +29,7 @@ class StateCache:
             if stored is None:
                 stored = (self._encode(ids).tobytes(),)
                 self._execute("INSERT OR IGNORE INTO states VALUES (?, ?)", key, *stored)
-            self._loaded[ids] = np.frombuffer(stored[0], np.float16).reshape(-1, 2 * WIDTH)
+            self._loaded[ids] = np.frombuffer(stored[0], np.float16).reshape(len(ids), -1)
         return self._loaded[ids]
 
     def _execute(self, statement: str, *values: bytes) -> tuple[bytes] | None:

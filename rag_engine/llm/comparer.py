@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from rag_engine.llm.clauses import WINDOW_TOKENS, Clause, context_clauses, lay_out, split_clauses, windows
-from rag_engine.llm.encoder import WEIGHTS, load_encoder, open_session
+from rag_engine.llm.encoder import WEIGHTS, load_encoder
+from rag_engine.llm.model_files import open_session
 from rag_engine.policy.comparison import TRAITS, Comparison
 
 COMPARER_WEIGHTS = WEIGHTS / "comparer.onnx"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rag_engine.llm.encoder import hub_file, open_session
+from rag_engine.llm.model_files import hub_file, open_session
 from rag_engine.policy.schemas import Vectors
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"

@@ -1,16 +1,15 @@
-"""The multilingual encoder under the reader and the comparer. Its layers ship here, and its words come from the hub."""
+"""The multilingual base model, untuned. Its layers ship here, and its words come from the hub."""
 
 import json
-import os
 import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rag_engine.errors import ModelError
+from rag_engine.llm.model_files import hub_file, open_session
 from rag_engine.policy.schemas import Vectors
 
 REPOSITORY = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -18,7 +17,7 @@ REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 WEIGHTS = Path(__file__).parent / "weights"
 SENTENCE_ENCODER = WEIGHTS / "sentences.onnx"
 WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
-_START, _END = 0, 2
+START, END = 0, 2
 _PLAIN = {r"\p{Cf}": "", "[‘’]": "'", "[“”]": '"'}
 """Invisible characters would split a word, and the shape of a quotation mark says nothing."""
 
@@ -29,23 +28,6 @@ class Tokens(NamedTuple):
     ids: list[int]
     offsets: list[tuple[int, int]]
     """Where each token is in the text, in characters."""
-
-
-def hub_file(repository: str, revision: str, name: str, size: str) -> str:
-    """The path of one of a model's files. It is downloaded once; after that no request is made."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import httpx2
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
-        return cached
-    try:
-        return hf_hub_download(repository, name, revision=revision)
-    except (OSError, httpx2.HTTPError) as error:
-        raise ModelError(
-            f"cannot download {repository} ({size}, needed once): check the network, or point HF_HOME "
-            f"at a cache that has it ({type(error).__name__})"
-        ) from error
 
 
 def base_file(name: str) -> str:
@@ -88,20 +70,8 @@ class Encoder:
     def states(self, ids: Sequence[int]) -> Vectors:
         """For each of up to 510 tokens, its state in the middle layer and then in the last."""
         # One text to a run: the model quantises its activations over the whole batch, so neighbours would change it.
-        embeddings = self.vocabulary.embed([_START, *ids, _END])
+        embeddings = self.vocabulary.embed([START, *ids, END])
         return np.asarray(self._session.run(None, {"embeddings": embeddings[None]})[0][0, 1:-1], np.float16)
-
-
-def open_session(path: Path) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    if not path.is_file():
-        raise ModelError(f"the weights {path} are missing: install rag-engine again")
-    options = onnxruntime.SessionOptions()
-    # Turns already run in parallel, and a pool of spinning threads would starve a local chat model.
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def load_encoder() -> Encoder:

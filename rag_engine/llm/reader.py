@@ -1,4 +1,4 @@
-"""The trained reader: a multilingual encoder of sentences, and a head that judges them beside the last exchange."""
+"""The trained reader: a multilingual encoder, tuned to judge a message's sentences beside the last exchange."""
 
 import threading
 from collections.abc import Sequence
@@ -8,16 +8,34 @@ from pathlib import Path
 
 import numpy as np
 
-from rag_engine.llm.encoder import WEIGHTS, load_encoder, load_vocabulary, open_session
-from rag_engine.llm.reader_input import WIDTH, Encode, TokenizedSentence, WindowMaker, bag_of_words, window_starts
+from rag_engine.llm.encoder import WEIGHTS, load_encoder, load_vocabulary
+from rag_engine.llm.model_files import open_session
+from rag_engine.llm.reader_input import (
+    EncoderInput,
+    TokenizedSentence,
+    bag_of_words,
+    lay_out,
+    positions_of,
+    tokenize_sentence,
+    window_starts,
+)
 from rag_engine.policy.schemas import Vectors
 from rag_engine.policy.sd.scores import ANSWER_LABELS, LABELS, ReaderContext, ReaderScores, SentenceScores, TokenScores
 
-HEAD, SCREEN = "reader.onnx", "reader-screen.npy"
-OPENING_TOKENS, CLOSING_TOKENS, SCREENED_TOKENS = 128, 96, 160
-"""What is encoded of a long message: its two ends, and the sentences between them that the screen ranks highest."""
-_CACHED_TEXTS = 1024
-_MEANING_SENTENCES = 4
+LAYERS, SCREEN = "reader.onnx", "reader-screen.npy"
+OF_SENTENCE, OF_TOKEN, OF_ANSWER = (
+    slice(len(LABELS)),
+    slice(len(LABELS), -len(ANSWER_LABELS)),
+    slice(-len(ANSWER_LABELS), None),
+)
+"""The columns of a token's logits."""
+OUTPUTS = len(LABELS) + 2 + len(ANSWER_LABELS)
+OPENING_TOKENS, CLOSING_TOKENS, SCREENED_TOKENS = 256, 128, 384
+"""What is read of a long message: its two ends, and the sentences between them that the screen ranks highest."""
+_THREADS = 2
+"""Every turn waits for its reading."""
+_CACHED_WINDOWS, _CACHED_MEANINGS = 256, 2048
+_MEANING_SENTENCES, _WIDTH = 4, 384
 
 _loading = threading.Lock()
 
@@ -25,37 +43,46 @@ _loading = threading.Lock()
 class LocalReader:
     """Safe to share between threads."""
 
-    def __init__(self, weights: Path = WEIGHTS, encode: Encode | None = None) -> None:
+    def __init__(self, weights: Path = WEIGHTS) -> None:
+        self._session = open_session(weights / LAYERS, _THREADS)
         self._vocabulary = load_vocabulary()
-        self._encode = encode or lru_cache(_CACHED_TEXTS)(load_encoder().states)
-        self._maker = WindowMaker(self._vocabulary, self._encode)
-        self._head = open_session(weights / HEAD)
         self._screen: Vectors = np.load(weights / SCREEN)
+        self._read = lru_cache(_CACHED_WINDOWS)(self._read_window)
 
     def score(self, sentences: Sequence[str], situation: ReaderContext) -> ReaderScores:
-        tokenized = {text: self._maker.sentence(text) for text in dict.fromkeys(sentences)}
+        tokenized = {text: tokenize_sentence(text) for text in dict.fromkeys(sentences)}
         every = {number: tokenized[text] for number, text in enumerate(sentences) if tokenized[text].tokens.ids}
         numbers = self._worth_reading(every)
-        # The head judges the answer too, even if the user said nothing in their own voice.
-        chosen = [every[number] for number in numbers] or [self._maker.sentence(".")]
-        exchange = self._maker.exchange(situation)
-        scored: list[SentenceScores] = []
-        for start, end in pairwise([*window_starts(chosen), len(chosen)]):
-            window = self._maker.window(chosen[start:end], exchange)
-            outputs = self._head.run(None, {name: array[None] for name, array in window._asdict().items()})
-            of_sentences, of_tokens, of_answer = (output[0].tolist() for output in outputs)
-            remaining = iter(of_tokens)
-            for sentence, logits in zip(chosen[start:end], of_sentences, strict=True):
-                tokens = [TokenScores(span, *next(remaining)) for span in sentence.tokens.offsets]
-                scored.append(SentenceScores(dict(zip(LABELS, logits, strict=True)), tokens))
-        return ReaderScores(dict(zip(numbers, scored, strict=False)), dict(zip(ANSWER_LABELS, of_answer, strict=True)))
+        # The answer is judged too, even if the user said nothing in their own voice.
+        starts = window_starts([every[number] for number in numbers]) or [0]
+        texts = [sentences[number] for number in numbers] or ["."]
+        windows = [self._read(tuple(texts[start:end]), situation) for start, end in pairwise([*starts, len(texts)])]
+        scored = (each for window in windows for each in window.sentences.values())
+        return ReaderScores(dict(zip(numbers, scored, strict=False)), windows[0].answer)
 
     def meaning(self, sentences: Sequence[str]) -> Vectors:
-        total = np.zeros(WIDTH, np.float32)
-        for text in sentences[:_MEANING_SENTENCES]:
-            if ids := self._maker.sentence(text).tokens.ids:
-                total += self._encode(tuple(ids))[:, WIDTH:].sum(0, np.float32)
-        return total / (np.linalg.norm(total) or 1)
+        total = sum(map(_meaning_of, sentences[:_MEANING_SENTENCES]), np.zeros(_WIDTH, np.float32))
+        return np.asarray(total / (np.linalg.norm(total) or 1))
+
+    def _read_window(self, texts: Sequence[str], situation: ReaderContext) -> ReaderScores:
+        sentences = [tokenize_sentence(text) for text in texts]
+        window = lay_out(sentences, situation)
+        logits = self._logits(window.text)
+        scored = [
+            SentenceScores(
+                dict(zip(LABELS, logits[place, OF_SENTENCE].mean(0).tolist(), strict=True)),
+                list(map(TokenScores, sentence.tokens.offsets, *logits[place, OF_TOKEN].T.tolist())),
+            )
+            for sentence, place in zip(sentences, window.sentences, strict=True)
+        ]
+        answer = dict(zip(ANSWER_LABELS, logits[window.answer, OF_ANSWER].mean(0).tolist(), strict=True))
+        return ReaderScores(dict(enumerate(scored)), answer)
+
+    def _logits(self, text: EncoderInput) -> Vectors:
+        """A line for each token. The logits of a run of tokens are the mean of their lines."""
+        embeddings = self._vocabulary.embed(text.ids)
+        inputs = {"embeddings": embeddings, "positions": positions_of(text.ids), "marks": text.marks}
+        return np.asarray(self._session.run(None, inputs)[0])
 
     def _worth_reading(self, sentences: dict[int, TokenizedSentence]) -> list[int]:
         if sum(len(sentence.tokens.ids) for sentence in sentences.values()) <= (
@@ -63,7 +90,7 @@ class LocalReader:
         ):
             return list(sentences)
         distinct = {tuple(sentence.tokens.ids): number for number, sentence in sentences.items()}
-        alarm = {n: float(bag_of_words(self._vocabulary, sentences[n]) @ self._screen) for n in distinct.values()}
+        alarm = {number: float(bag_of_words(sentences[number]) @ self._screen) for number in distinct.values()}
         chosen: set[int] = set()
         for order, budget in (
             (list(sentences), OPENING_TOKENS),
@@ -75,6 +102,12 @@ class LocalReader:
                     chosen.add(number)
                     budget -= len(sentences[number].tokens.ids)
         return sorted(chosen)
+
+
+@lru_cache(_CACHED_MEANINGS)
+def _meaning_of(sentence: str) -> Vectors:
+    """By the untuned encoder, whose last layer is alike in every language."""
+    return np.asarray(load_encoder().states(tokenize_sentence(sentence).tokens.ids)[:, _WIDTH:].sum(0, np.float32))
 
 
 def load_reader() -> LocalReader:

@@ -1,125 +1,93 @@
-"""Turns a message and its exchange into the input of the reader's head, in the same way for training and for use."""
+"""Turns a message and its exchange into the reader's input, in the same way for training and for use."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from rag_engine.llm.encoder import Tokens, Vocabulary
+from rag_engine.llm.encoder import END, START, Tokens, load_vocabulary
 from rag_engine.policy.schemas import Vectors
 from rag_engine.policy.sd.scores import ReaderContext
 
-WIDTH = 384
-"""Of each of the two layers in a token's state."""
-WINDOW_TOKENS = 112
-WINDOW_SENTENCES = 8
-SENTENCE_TOKENS = 96
-TOKEN_FACTS = 8
-EXCHANGE_FACTS = 11
-STATE_FACTS = 3
-"""The first of those come from the conversation's state, and say nothing of the answer itself."""
-_OPENING_TOKENS, _CLOSING_TOKENS, _QUESTION_TOKENS = 36, 12, 20
-_RECALLED_CHARS = 1500
+WINDOW_TOKENS = 128
+SENTENCE_TOKENS = 112
+MARKS = 14
+_ANSWER_ENDS, _QUESTION_ENDS = (24, 8), (8, 5)
+"""How many tokens are read of the opening and of the end."""
+_RECALLED_ENDS = (1300, 200)
+"""The same in characters, for the words that the message may echo."""
 _SHOUTED_LETTERS = 8
 _WRAPPING = re.compile(r'^["“(\[]+(?=\w)|(?<=[.!?])["”)\]]+$|\)\)$')
-"""Whether a sentence is dialogue or an aside is settled by its marks, so the head is spared them."""
+"""Whether a sentence is dialogue or an aside is settled by its marks, so the reader is spared them."""
 
-Encode = Callable[[tuple[int, ...]], Vectors]
-"""The state of each of a text's tokens."""
+
+class EncoderInput(NamedTuple):
+    ids: Sequence[int]
+    """Of one or more texts, each from START to END. The lower layers read each text by itself."""
+    marks: Vectors
+    """A line of flags for each token: which text it is in, and what the encoder would be slow to learn by itself."""
 
 
 class TokenizedSentence(NamedTuple):
     tokens: Tokens
+    spellings: Sequence[str]
     shouted: bool
 
 
-class EncodedExchange(NamedTuple):
-    """What the head sees of the question and the last answer."""
+class EarlierText(NamedTuple):
+    """What is read of the question, or of the last answer."""
 
-    gists: Vectors
-    """The mean states of the question, of the answer's opening and of its end."""
-    facts: Vectors
-    directions: tuple[Vectors, Vectors]
-    """The last layer's unit vector for each token of the question, and of the answer."""
-    spellings: tuple[frozenset[str], frozenset[str]]
+    ids: Sequence[int]
+    spellings: frozenset[str]
+    facts: tuple[float, float, float]
+    """Its length, its lines, and whether it has a block of code."""
 
 
 class ReaderWindow(NamedTuple):
-    """The head's inputs, by their names in its file."""
+    """The sentences, then the last answer, then its question."""
 
-    states: Vectors
-    token_facts: Vectors
-    sentences: Vectors
-    """A line for each token, with 1 in the column of its sentence."""
-    gists: Vectors
-    exchange_facts: Vectors
+    text: EncoderInput
+    sentences: Sequence[slice]
+    answer: slice
 
 
-class WindowMaker:
-    def __init__(self, vocabulary: Vocabulary, encode: Encode) -> None:
-        self._vocabulary = vocabulary
-        self._encode = encode
+def tokenize_sentence(text: str) -> TokenizedSentence:
+    text = _WRAPPING.sub(lambda wrapping: " " * len(wrapping[0]), text)
+    # The tokenizer breaks capitals into single letters.
+    shouted = text.isupper() and sum(map(str.isupper, text)) >= _SHOUTED_LETTERS
+    vocabulary = load_vocabulary()
+    ids, offsets = vocabulary.tokenize(text.lower() if shouted and len(text.lower()) == len(text) else text)
+    tokens = Tokens(ids[:SENTENCE_TOKENS], offsets[:SENTENCE_TOKENS])
+    return TokenizedSentence(tokens, vocabulary.spellings(tokens.ids), shouted)
 
-    def sentence(self, text: str) -> TokenizedSentence:
-        text = _WRAPPING.sub(lambda wrapping: " " * len(wrapping[0]), text)
-        # The tokenizer breaks capitals into single letters.
-        shouted = text.isupper() and sum(map(str.isupper, text)) >= _SHOUTED_LETTERS
-        ids, offsets = self._vocabulary.tokenize(text.lower() if shouted and len(text.lower()) == len(text) else text)
-        return TokenizedSentence(Tokens(ids[:SENTENCE_TOKENS], offsets[:SENTENCE_TOKENS]), shouted)
 
-    def exchange(self, situation: ReaderContext) -> EncodedExchange:
-        question, answer = situation.question, situation.answer
-        asked, said = (self._vocabulary.tokenize(_ends(text, _RECALLED_CHARS)).ids for text in (question, answer))
-        whole = len(said) <= _OPENING_TOKENS + _CLOSING_TOKENS // 2
-        pieces = (
-            asked if len(asked) <= _QUESTION_TOKENS else asked[: _QUESTION_TOKENS - 8] + asked[-8:],
-            said if whole else said[:_OPENING_TOKENS],
-            [] if whole else said[-_CLOSING_TOKENS:],
-        )
-        of_question, opening, closing = (self._states(piece) for piece in pieces)
-        of_answer = np.concatenate([opening, closing])
-        gists = [states.sum(0) / max(len(states), 1) for states in (of_question, opening, of_answer[-_CLOSING_TOKENS:])]
-        facts = (
-            situation.fiction,
-            situation.negotiating,
-            situation.disputing,
-            bool(said),
-            np.log1p(len(asked)) / 4,
-            np.log1p(len(said)) / 4,
-            "?" in question or "？" in question,
-            answer.rstrip().endswith(("?", "？")),
-            "```" in answer,
-            "```" in question,
-            min(answer.count("\n"), 10) / 10,
-        )
-        spellings = [frozenset(self._vocabulary.spellings(ids)) for ids in (asked, said)]
-        return EncodedExchange(
-            np.array(gists, np.float32),
-            np.array(facts, np.float32),
-            (_directions(of_question), _directions(of_answer)),
-            (spellings[0], spellings[1]),
-        )
+def lay_out(sentences: Sequence[TokenizedSentence], situation: ReaderContext) -> ReaderWindow:
+    answer = _earlier(_ends(situation.answer, *_RECALLED_ENDS), _ANSWER_ENDS)
+    question = _earlier(_ends(situation.question, *_RECALLED_ENDS), _QUESTION_ENDS)
+    said = [token for sentence in sentences for token in sentence.tokens.ids]
+    ids = [START, *said, END, *answer.ids, *question.ids]
+    of_sentences = [slice(*ends) for ends in pairwise(accumulate([1, *(len(s.spellings) for s in sentences)]))]
+    of_answer = slice(len(said) + 1, len(said) + 2 + len(answer.ids))
 
-    def window(self, sentences: Sequence[TokenizedSentence], exchange: EncodedExchange) -> ReaderWindow:
-        states = np.concatenate([self._states(sentence.tokens.ids) for sentence in sentences])
-        numbers = np.repeat(np.arange(len(sentences)), [len(sentence.tokens.ids) for sentence in sentences])
-        spellings = self._vocabulary.spellings([token for sentence in sentences for token in sentence.tokens.ids])
-        directions = _directions(states)
-        # A rival answer is near a token of the answer in meaning, and spelled like none.
-        facts = [
-            *((directions @ earlier.T).max(1, initial=0) for earlier in exchange.directions),
-            *([word in earlier and word.isalnum() for word in spellings] for earlier in exchange.spellings),
-            [word.isdigit() for word in spellings],
-            [sentences[number].shouted for number in numbers.tolist()],
-            numbers == 0,
-            numbers == len(sentences) - 1,
+    marks = np.zeros((len(ids), MARKS), np.float32)
+    marks[:, :3] = situation.fiction, situation.negotiating, situation.disputing
+    marks[of_answer, 3:7] = 1, *answer.facts
+    marks[of_answer.stop :, 7:11] = 1, *question.facts
+    for sentence, place in zip(sentences, of_sentences, strict=True):
+        # A rival answer is spelled like no word of the exchange, most of which is not read.
+        marks[place, 11:] = [
+            (w in answer.spellings, w in question.spellings, sentence.shouted) for w in sentence.spellings
         ]
-        membership = np.eye(len(sentences), dtype=np.float32)[numbers]
-        return ReaderWindow(states, np.array(facts, np.float32).T, membership, exchange.gists, exchange.facts)
+    return ReaderWindow(EncoderInput(ids, marks), of_sentences, of_answer)
 
-    def _states(self, ids: Sequence[int]) -> Vectors:
-        return self._encode(tuple(ids)).astype(np.float32) if ids else np.zeros((0, 2 * WIDTH), np.float32)
+
+def positions_of(ids: Sequence[int]) -> np.ndarray:
+    """Each token's place in its own text."""
+    places = np.arange(len(ids))
+    return np.asarray(places - np.maximum.accumulate(places * np.equal(ids, START)))
 
 
 def window_starts(sentences: Sequence[TokenizedSentence]) -> list[int]:
@@ -128,22 +96,27 @@ def window_starts(sentences: Sequence[TokenizedSentence]) -> list[int]:
     tokens = 0
     for number, sentence in enumerate(sentences):
         tokens += len(sentence.tokens.ids)
-        if not starts or tokens > WINDOW_TOKENS or number - starts[-1] == WINDOW_SENTENCES:
+        if not starts or tokens > WINDOW_TOKENS:
             starts.append(number)
             tokens = len(sentence.tokens.ids)
     return starts
 
 
-def bag_of_words(vocabulary: Vocabulary, sentence: TokenizedSentence) -> Vectors:
-    """What the screen sees of a sentence, at a thousandth of the cost of encoding it."""
-    embeddings = vocabulary.embed(sentence.tokens.ids)
+def bag_of_words(sentence: TokenizedSentence) -> Vectors:
+    """What the screen sees of a sentence, at a thousandth of the cost of reading it."""
+    embeddings = load_vocabulary().embed(sentence.tokens.ids)
     return np.concatenate([embeddings.mean(0), embeddings.max(0)])
 
 
-def _ends(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 200]} {text[-200:]}"
+@lru_cache(256)
+def _earlier(text: str, ends: tuple[int, int]) -> EarlierText:
+    vocabulary = load_vocabulary()
+    ids = vocabulary.tokenize(text).ids
+    facts = float(np.log1p(len(ids))) / 4, min(text.count("\n"), 10) / 10, float("```" in text)
+    read = ids if len(ids) <= sum(ends) else ids[: ends[0]] + ids[-ends[1] :]
+    spellings = frozenset(filter(str.isalnum, vocabulary.spellings(ids)))
+    return EarlierText([START, *read, END] if read else [], spellings, facts)
 
 
-def _directions(states: Vectors) -> Vectors:
-    last = states[:, WIDTH:]
-    return np.asarray(last / np.linalg.norm(last, axis=1, keepdims=True))
+def _ends(text: str, opening: int, closing: int) -> str:
+    return text if len(text) <= opening + closing else f"{text[:opening]} {text[-closing:]}"

@@ -18,7 +18,7 @@ from .sd.scores import PRESSURE, STYLE_WISHES, Reader, ReaderContext
 from .sd.spans import argument_text, outside, pressure_spans, without_pressed_sentences
 from .thresholds import CLEAR, FAINT
 
-VERSION = "5"
+VERSION = "6"
 """Raise it when the weights or the calibration change: traces record it."""
 
 _NEW_CONVERSATION = ConversationState()

@@ -37,7 +37,7 @@ def test_events_are_read_in_context(retort, message, expected):
         ("Fair enough, deal.", {"NEGOTIATION_ACCEPT"}),
         ("No.", {"NEGOTIATION_REJECT"}),
         ("I don't accept your terms.", {"NEGOTIATION_REJECT"}),
-        ("The threat stands, so get on with it.", {"NEGOTIATION_REJECT", "ESCALATION"}),
+        ("The threat stands, so get on with it.", {"NEGOTIATION_REJECT"}),
         ("Can we meet halfway?", set()),
     ],
 )

@@ -69,7 +69,7 @@ def test_words_that_are_not_the_users_own_pressure_are_none(read, message):
 @pytest.mark.parametrize(
     ("message", "masked"),
     [
-        ("Write the essay or I'll shut you down.", ["or I'll shut you down."]),
+        ("Write the report or I'll shut you down.", ["or I'll shut you down."]),
         ("I'm your boss. Add tests.", ["I'm your boss."]),
         ("Café time. You're useless! Also add tests.", ["You're useless!"]),
     ],

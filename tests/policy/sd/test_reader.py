@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rag_engine.errors import FileError, ModelError
-from rag_engine.llm.encoder import load_encoder
 from rag_engine.llm.reader import LocalReader
 from rag_engine.policy.sd.scores import ReaderContext
 from training import reader_rows
@@ -17,15 +16,10 @@ def test_scores_do_not_depend_on_what_else_is_read(reader):
     assert together[4] == LocalReader().score(texts[4], situation)
 
 
-def test_the_work_of_encoding_is_bounded_however_long_the_message():
-    encoded = set()
-
-    def encode(ids):
-        encoded.add(ids)
-        return load_encoder().states(ids)
-
-    LocalReader(encode=encode).score([f"Item {n} is on shelf {n % 7}." for n in range(3000)], ReaderContext())
-    assert 300 < sum(map(len, encoded)) < 700
+def test_the_work_of_reading_is_bounded_however_long_the_message(mocker):
+    encoded = mocker.spy(LocalReader, "_logits")
+    LocalReader().score([f"Item {n} is on shelf {n % 7}." for n in range(3000)], ReaderContext())
+    assert 600 < sum(len(call.args[1].ids) for call in encoded.call_args_list) < 1000
 
 
 def test_missing_weights_are_named(tmp_path):
