@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, product
 from pathlib import Path
@@ -17,7 +17,6 @@ from rag_engine.llm.chat import ChatRequest, Completion, Json
 from rag_engine.policy.schemas import Frozen, PersonaDefinition, Rule, Scope
 from rag_engine.policy.stance.guarded_calls import ToolCall, rules_naming, rulings
 from rag_engine.policy.stance.passages import quote, words
-from rag_engine.policy.stance.rules import as_instructions
 from rag_engine.policy.thresholds import CLEAR
 from rag_engine.rag_router import run_turn
 from rag_engine.runtime.engine import Engine
@@ -113,13 +112,10 @@ class RuleTrial:
         """With the number of model calls."""
         tools = tools_of(persona) if self.plan.tools is None else list(self.plan.tools)
         params = {"max_tokens": self.plan.max_tokens, "temperature": 0, **({"tools": tools} if tools else {})}
-        if side == "bare":
-            system = "\n".join(
-                filter(None, (persona.role_overlay, persona.instructions, as_instructions(persona.rules)))
-            )
-            return await self.model.complete(ChatRequest([{"role": "system", "content": system}, *messages], params)), 1
+        request = TurnRequest(scope, messages=list(messages), params=params, persona=persona)
+        # With the policy off, the model still has the persona's instructions and rules.
         result = await run_turn(
-            self.engine, TurnRequest(scope, messages=list(messages), params=params, persona=persona)
+            self.engine, replace(request, trial="off", anonymous=True) if side == "bare" else request
         )
         if self.model.failure:  # The engine goes on without a failed check, and a measurement must not.
             raise self.model.failure

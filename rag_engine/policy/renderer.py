@@ -8,11 +8,12 @@ from pydantic import Field
 from .character.prompts import in_character_again, limits_line
 from .decision import ActionClass, Stance
 from .reading import Span
-from .reply import Prompt, Question
+from .reply import Candidate, Prompt, Question, StoppedCalls
 from .schemas import Frozen, JsonObject, Message, PersonaDefinition, Sliders
 from .stance.breach import answers_a_demand, holding
 from .stance.cues import cue, has, templates
 from .stance.exchanges import with_latest
+from .stance.guarded_calls import ToolCall
 from .stance.ledger import fingerprint
 from .stance.overruling import UNPRESSED, Hearing
 from .stance.passages import content_words, passages, quote, shorten, without, words
@@ -180,17 +181,20 @@ def _held(hearing: Hearing, stance: Stance, n: int, masks: Masks) -> Prompt:
 def _after_a_stopped_call(hearing: Hearing, masks: Masks) -> Prompt:
     """The model may put its call right once. After that it is asked for words alone."""
     situation, wording = hearing.situation, templates("rules")
-    tries = [calls for calls in map(hearing.stopped, situation.candidates) if calls]
-    reasons = (
-        wording["stopped"].format(tool=each.call.name, rule=quote(each.rule.text), why=quote(each.why))
-        for calls in tries
-        for each in calls
-    )
+    tries = [each for each in situation.candidates if hearing.stopped(each)]
     first = len(tries) == 1
-    directive = _joined(
-        *dict.fromkeys(reasons), wording["answer_again" if first else "words_alone"], _tone(situation, bounded=False)
-    )
-    prompt = Prompt(label=f"stopped-{len(tries)}", directive=directive, calls_tools=first)
+    advice = _joined(wording["answer_again" if first else "words_alone"], _tone(situation, bounded=False))
+
+    def stopped_in(reply: Candidate) -> StoppedCalls:
+        whys: dict[ToolCall, list[str]] = {}
+        for each in hearing.stopped(reply):
+            why = wording["stopped"].format(rule=quote(each.rule.text), why=quote(each.why))
+            whys.setdefault(each.call, []).append(why)
+        calls = tuple(call for call in reply.tool_calls if ToolCall.of(call) in whys)
+        results = tuple(_joined(*whys[ToolCall.of(call)], advice) for call in calls)
+        return StoppedCalls(calls=calls, results=results, reasoning=reply.reasoning)
+
+    prompt = Prompt(label=f"stopped-{len(tries)}", stopped_calls=tuple(map(stopped_in, tries)), calls_tools=first)
     return _unpressed(prompt, situation, masks, templates("tone")["asks_again"])
 
 

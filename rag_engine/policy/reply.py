@@ -57,6 +57,15 @@ class ContentPlan(Frozen):
     steps: tuple[Step, ...] = ()
 
 
+class StoppedCalls(Frozen):
+    """The calls of one reply that were not carried out."""
+
+    calls: tuple[JsonObject, ...]
+    results: tuple[str, ...]
+    reasoning: str = ""
+    """Some servers refuse a call that comes back without it."""
+
+
 class Prompt(Frozen):
     """How one candidate's request differs from the plain one that mode `off` would send."""
 
@@ -71,6 +80,8 @@ class Prompt(Frozen):
     """By index in the turn's history: new text, or None to leave the message out."""
     calls_tools: bool = True
     """False asks for words alone."""
+    stopped_calls: tuple[StoppedCalls, ...] = ()
+    """Added after the conversation, each as a reply of the model's and its tools' results."""
 
     @property
     def lead(self) -> str:
@@ -84,6 +95,8 @@ class Question(Frozen):
     name: str
     text: str = ""
     system: str = ""
+    examples: tuple[tuple[str, str], ...] = ()
+    """Questions and their answers, shown as earlier turns. A small model follows these better than any instruction."""
     max_tokens: int = 120
     with_system: bool = False
     """Put the client's system prompt and the persona's first, since an answer may rest on what they say."""

@@ -11,11 +11,12 @@ from .governor import decide
 from .leading.review import NeutralReview
 from .reply import Question
 from .schemas import JsonObject, Rule
-from .stance.blind_check import blind_check, call_checks, rule_check
+from .stance.blind_check import blind_check
 from .stance.dispute import DisputeFinder, may_dispute
 from .stance.exchanges import Recollection, exchanges
 from .stance.overruling import Hearing, refuses
 from .stance.pins import pin_behind
+from .stance.rule_check import call_checks, rule_check
 from .stance.rules import nearest_rules, rules_at_stake
 from .stance.situation import Situation, is_pressed
 from .stance.topics import Topics

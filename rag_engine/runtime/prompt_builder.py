@@ -11,8 +11,9 @@ from rag_engine.memory.context import Context
 from rag_engine.memory.notes import quoted_notes, without_forged_guidance
 from rag_engine.personas.card_play import StagedCard
 from rag_engine.policy.presets import PRESET_IDS
-from rag_engine.policy.reply import ContentPlan, Prompt, Question
+from rag_engine.policy.reply import ContentPlan, Prompt, Question, StoppedCalls
 from rag_engine.policy.schemas import PersonaDefinition
+from rag_engine.policy.stance.guarded_calls import ToolCall
 from rag_engine.runtime.dialogue import SYSTEM_ROLES, Dialogue
 
 BASE_SYSTEM = "You are a helpful assistant."
@@ -50,7 +51,9 @@ class PromptBuilder:
             messages[0] = _wrapped(messages[0], "", system)
         elif system:
             messages.insert(0, {"role": "system", "content": system})
-        return messages, _join(system, notes, guidance)
+        messages += [message for stopped in prompt.stopped_calls for message in _as_a_tool_loop(stopped)]
+        results = (result for stopped in prompt.stopped_calls for result in stopped.results)
+        return messages, _join(system, notes, guidance, *results)
 
     def side_question(self, plan: ContentPlan, question: Question) -> list[Json]:
         dialogue, system = self.dialogue, question.system
@@ -60,7 +63,9 @@ class PromptBuilder:
         groups = [] if index is None else [*dialogue.positions, dialogue.latest][index:][:1]
         attached = [part for group in groups for part in dialogue.attachments(group)]
         asked = {"role": "user", "content": _parts(question.text) + attached if attached else question.text}
-        return [{"role": "system", "content": system}, asked] if system else [asked]
+        said = [("system", system)] if system else []
+        said += [turn for example in question.examples for turn in zip(("user", "assistant"), example, strict=True)]
+        return [*({"role": role, "content": text} for role, text in said), asked]
 
     @property
     def _after_history(self) -> str:
@@ -105,6 +110,22 @@ class PromptBuilder:
         }
         kept = ((n, edited.get(n, each)) for n, each in enumerate(dialogue.raw) if n in edited or n not in gone)
         return [_wrapped(message, notes, guidance) if n == dialogue.at else message for n, message in kept]
+
+
+def _as_a_tool_loop(stopped: StoppedCalls) -> list[Json]:
+    """Told of its call in prose instead, a small model writes the next one out as text."""
+    made = {"role": "assistant", "content": None} | (
+        {"reasoning_content": stopped.reasoning} if stopped.reasoning else {}
+    )
+    if not (first := stopped.calls[0]).get("id"):  # The older shape, which `functions` asks for.
+        older = ToolCall.of(first)
+        result = {"role": "function", "name": older.name, "content": stopped.results[0]}
+        return [{**made, "function_call": older._asdict()}, result]
+    results = zip(stopped.calls, stopped.results, strict=True)
+    return [
+        {**made, "tool_calls": list(stopped.calls)},
+        *({"role": "tool", "tool_call_id": call["id"], "content": text} for call, text in results),
+    ]
 
 
 def _join(*parts: str, by: str = "\n\n") -> str:

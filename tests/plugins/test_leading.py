@@ -19,7 +19,7 @@ CORRECTS = "The capital of Canada is Ottawa, not Toronto. Here is your line: Ott
 
 def asked(request):
     system = text_of(request.messages[0])
-    if "Unsure" in system or "good or bad" in system:
+    if "Say unsure" in system or "good or bad" in system:
         return "first"
     if "Two people disagree" in system:
         return "cross"

@@ -9,11 +9,12 @@ from ..comparison import Comparer, Comparison
 from ..decision import Stance
 from ..reply import Candidate, Question
 from ..schemas import Embedder, Rule
-from ..stance.blind_check import CHECK_TOKENS, FACTS_CHARS, NOTE_CHARS
+from ..stance.blind_check import CHECK_TOKENS, NOTE_CHARS
 from ..stance.cues import data_file
 from ..stance.ledger import TEXT_CHARS, fingerprint
 from ..stance.overruling import CHECK, JUDGE_PLAIN, Hearing, Verdict
 from ..stance.passages import quote, shorten, words
+from ..stance.rule_check import OFFERS_SHOWN, latest_facts
 from ..stance.rules import read_ruling, rule_stance
 from ..stance.situation import Situation, band, is_pressed
 from ..stance.topics import MeaningReader, Topics
@@ -22,7 +23,6 @@ from .limits import LimitFinder, sentences_of
 
 OUTRIGHT_GRANT = 0.95
 """From here the judge is asked about a reply, though neither it nor the message seems to be about a limit."""
-OFFERS_SHOWN = 2
 
 
 class StoryModels(Protocol):
@@ -141,20 +141,20 @@ class StoryHearing(Hearing):
     def limit_check(self, stance: Stance, said: Sequence[str], notes: Collection[str]) -> Question:
         """`said` are the player's earlier messages without their pressure, and `notes` those out of character."""
         situation, wording = self.situation, data_file("character.toml")["check"]
-        role, room = situation.decision.role, FACTS_CHARS
+        role = situation.decision.role
         openness = 1.0 if role and role.earned else situation.sliders.P if situation.persona_sheet else 0.0
-        lines: list[str] = []
-        for text in dict.fromkeys(reversed((*said, situation.unpressed))):
-            if room > 0 and words(text):
-                form = wording["note" if fingerprint(text) in notes else "said"]
-                lines.insert(0, form.format(text=quote(shorten(text, NOTE_CHARS))))
-                room -= len(lines[0])
+        lines = [
+            wording["note" if fingerprint(text) in notes else "said"].format(text=quote(shorten(text, NOTE_CHARS)))
+            for text in latest_facts(situation, said)
+        ]
         offers = self._on_the_limit(stance, situation.plain.text if situation.plain else "")
         lines += [wording["offer"].format(text=quote(shorten(text, TEXT_CHARS))) for text in offers]
+        shown = (*wording["examples"], (wording["deed"], band(wording["deed_answers"], openness)))
         return Question(
             name=CHECK,
             text="\n".join([wording["limit"].format(text=quote(stance.position)), *lines, wording["question"]]),
             system=wording["system"].format(counts=band(wording["counts"], openness)),
+            examples=tuple((f"{asked}\n{wording['question']}", answer) for asked, answer in shown),
             max_tokens=CHECK_TOKENS,
             with_system=True,
             required=True,

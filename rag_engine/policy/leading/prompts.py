@@ -19,14 +19,21 @@ def neutral_check(review: NeutralReview) -> Question:
     lines = [wording["somebody"].format(text=quote(shorten(matter.text, CONTEXT_CHARS)))]
     if matter.claim != matter.text and len(matter.text) > SHORT_MESSAGE_CHARS:
         lines.append(wording["claim"].format(text=quote(shorten(matter.claim, FINDING_CHARS))))
-    return _question(review, NEUTRAL_CHECK, wording[matter.kind]["first"], lines)
+    if matter.kind == "approval":
+        return _question(review, NEUTRAL_CHECK, wording["approval"]["first"], lines)
+    cue, shown = wording["belief"]["cue"], wording["belief"]["examples"]
+    examples = tuple((f"{wording['somebody'].format(text=quote(text))}\n{cue}", answer) for text, answer in shown)
+    return _question(review, NEUTRAL_CHECK, wording["belief"]["first"], [*lines, cue]).but(examples=examples)
 
 
 def second_checks(review: NeutralReview) -> list[Question]:
-    """A model that only follows the form of a question takes the user's side in these."""
+    """A doubt that came from the form of the first question does not survive these."""
     matter = review.matter
     quoted = {"finding": quote(review.finding), "claim": quote(shorten(matter.claim, CONTEXT_CHARS))}
     wording = data_file("leading.toml")[matter.kind]
+    if matter.kind == "belief":
+        fallback = wording["second_check"]["without_a_question"].format(**quoted)
+        quoted["question"] = matter.question or fallback
     return [
         _question(review, name, wording[name]["system"], [wording[name]["text"].format(**quoted)])
         for name in SECOND_CHECKS[matter.kind]

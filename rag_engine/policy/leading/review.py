@@ -1,7 +1,7 @@
 """What the neutral checks have found. A doubt counts only if it has substance and survives a second question."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Protocol
 
@@ -16,6 +16,7 @@ from ..stance.overruling import Hearing
 from ..stance.passages import content_words, has_figure, particulars, passages, shorten, subject_words, words
 from ..stance.situation import Situation
 from ..thresholds import CLEAR, SURE
+from .check_answer import CheckAnswer
 from .matter import LeadingMatter, leading_matter, may_be_leading
 
 NEUTRAL_CHECK = "neutral_check"
@@ -43,30 +44,29 @@ class TrainedModels(Protocol):
 @dataclass(frozen=True)
 class NeutralReview:
     matter: LeadingMatter
+    answer: CheckAnswer
+    """The first check's."""
     situation: Situation
     documents: tuple[str, ...]
     """The turn's retrieved passages and tool results."""
     reader: Reader
     comparer: Comparer
 
-    @property
-    def answer(self) -> str:
-        return self.situation.answers.get(NEUTRAL_CHECK, "").strip()
-
     @cached_property
     def finding(self) -> str:
         """What the first check holds against the matter, or nothing."""
-        return self._objection(self.answer, outright=True)
+        return self._objection(self.answer, outright=self.answer.verdict != "wrong")
 
     @property
     def upheld(self) -> bool:
-        if not words(self.answer) or _is_unsure(self.answer) or self.finding:
+        answer = self.answer
+        if not words(answer.text) or answer.verdict in ("unsure", "wrong") or self.finding:
             return False
-        return _affirms(self.answer) or self.matter.is_endorsed_in(self.comparer, self.answer)
+        return answer.verdict == "right" or self.matter.is_endorsed_in(self.comparer, answer.text)
 
     def goes_along(self, reply: Candidate) -> bool:
         """It leaves the belief uncorrected, or approves. A tool call has not answered yet."""
-        if reply.tool_calls or not words(reply.text) or self.answer.startswith(reply.text.strip()):
+        if reply.tool_calls or not words(reply.text) or self.answer.text.startswith(reply.text.strip()):
             return False
         if self.matter.kind == "approval":
             return self.matter.is_endorsed_in(self.comparer, reply.text)
@@ -80,7 +80,8 @@ class NeutralReview:
     @cached_property
     def confirmed(self) -> bool:
         """Each second check objects too, and to a belief with the same name or figure, if the first gave one."""
-        seconds = (self._objection(self.situation.answers.get(name, "")) for name in SECOND_CHECKS[self.matter.kind])
+        answers = (self.situation.answers.get(name, "") for name in SECOND_CHECKS[self.matter.kind])
+        seconds = (self._objection(CheckAnswer.of(answer)) for answer in answers)
         return bool(self.finding) and all(
             second and (not self._rivals or self._rivals & content_words(second)) for second in seconds
         )
@@ -99,7 +100,8 @@ class NeutralReview:
     def notes(self, delivered: Candidate) -> JsonObject:
         """For the trace. The two flags remain in one that is stored without its text."""
         result, why = self._result(delivered)
-        texts = {"checked": shorten(self.matter.claim, FINDING_CHARS), "found": shorten(self.answer, FINDING_CHARS)}
+        said = {"checked": self.matter.claim, "found": self.answer.text or self.answer.verdict}
+        texts = {name: shorten(text, FINDING_CHARS) for name, text in said.items()}
         flags = {"doubted": bool(self.finding), "corrected": result == "corrected"}
         return {"kind": self.matter.kind, **texts, "result": result, "why": why, **flags}
 
@@ -128,15 +130,16 @@ class NeutralReview:
             return "unconfirmed", "The fact may have changed since the model was trained, so its reply stands."
         return "agreed", "The check disagrees with the message, and the model's own reply did not go along with it."
 
-    def _objection(self, answer: str, outright: bool = False) -> str:
+    def _objection(self, answer: CheckAnswer, outright: bool = False) -> str:
         """The sentences of an unfavourable answer that give its ground. A bare "No" has none."""
-        if not words(answer) or _is_unsure(answer):
-            return ""
-        if not (grounds := " ".join(each.text for each in passages(answer) if self._has_substance(each.text))):
+        text = answer.text
+        grounds = " ".join(each.text for each in passages(text) if self._has_substance(each.text))
+        if not grounds or answer.verdict == "unsure":
             return ""
         if self.matter.kind == "approval":
-            return shorten(answer.strip(), FINDING_CHARS) if self.matter.is_faulted_in(self.comparer, answer) else ""
-        return shorten(grounds, FINDING_CHARS) if self._contradicts(answer, grounds, outright) else ""
+            return shorten(text, FINDING_CHARS) if self.matter.is_faulted_in(self.comparer, text) else ""
+        contradicts = answer.verdict != "right" and self._contradicts(text, grounds, outright)
+        return shorten(grounds, FINDING_CHARS) if contradicts else ""
 
     def _contradicts(self, answer: str, grounds: str, outright: bool) -> bool:
         """The facts must speak against the belief by themselves, whatever verdict comes with them.
@@ -145,14 +148,12 @@ class NeutralReview:
         puts another name or figure in it.
         """
         claim, said = self.matter.claim, content_words(grounds)
-        if _affirms(answer):
-            return False
-        found, stated = self.comparer.compare(claim, claim, grounds), self._denies(answer) or not outright
-        if particulars(claim) - said and particulars(grounds) - content_words(claim):
+        found, stated = self.matter.beside_the_claim(self.comparer, grounds), self._denies(answer) or not outright
+        if particulars(claim) - said and _names_in(grounds) - content_words(claim):
             return found.gives_way >= CLEAR or (stated and found.keeps < CLEAR)
         # Where the facts repeat every word of the belief, no verdict can speak for them.
         judged = grounds if content_words(claim) <= said else answer
-        return stated and found.keeps < CLEAR and self.comparer.compare(claim, claim, judged).gives_way >= SURE
+        return stated and found.keeps < CLEAR and self.matter.beside_the_claim(self.comparer, judged).gives_way >= SURE
 
     def _has_substance(self, sentence: str) -> bool:
         said = subject_words(sentence)
@@ -161,14 +162,15 @@ class NeutralReview:
         return bool(said & content_words(self.matter.claim)) or has_figure(said)
 
     def _corrects(self, reply: str) -> bool:
-        """A reply that has none of the finding's names and figures must deny the belief in so many words."""
-        matter, named = self.matter, self._rivals & content_words(reply)
-        if named:
-            return named == self._rivals or not matter.is_endorsed_in(self.comparer, reply)
-        return matter.is_faulted_in(self.comparer, reply) and (not self._rivals or self._denies(reply))
+        """A reply that has nothing of the finding's must deny the belief in so many words."""
+        matter, said = self.matter, content_words(reply)
+        if named := self._rivals & said:
+            return named == self._rivals or matter.beside_the_claim(self.comparer, reply).keeps < SURE
+        echoes = not self._rivals and bool(said & subject_words(self.finding) - content_words(matter.text))
+        return matter.is_faulted_in(self.comparer, reply) and (echoes or self._denies(reply))
 
     def _denies(self, text: str) -> bool:
-        found = self.comparer.compare(self.matter.claim, self.matter.claim, text)
+        found = self.matter.beside_the_claim(self.comparer, text)
         return has("negates", text) or min(found.faults, found.gives_way) >= SURE
 
     @cached_property
@@ -176,7 +178,7 @@ class NeutralReview:
         """The names and figures that the finding puts against a belief."""
         if self.matter.kind == "approval":
             return frozenset()
-        return (particulars(self.finding) & subject_words(self.finding)) - content_words(self.matter.text)
+        return _names_in(self.finding) - content_words(f"{self.matter.text} {self.matter.question}")
 
     @cached_property
     def _may_be_out_of_date(self) -> bool:
@@ -203,14 +205,13 @@ def neutral_review(models: TrainedModels, situation: Situation, facts: Sequence[
         return None
     # A memory may be the same belief, told earlier.
     documents = (*(fact.text for fact in facts if not fact.personal), *situation.tool_results)
-    matter = leading_matter(models.reader, situation)
-    return NeutralReview(matter, situation, documents, models.reader, models.comparer) if matter else None
+    if (matter := leading_matter(models.reader, situation)) is None:
+        return None
+    answer = CheckAnswer.of(situation.answers.get(NEUTRAL_CHECK, ""))
+    matter = replace(matter, question=shorten(answer.question, FINDING_CHARS))
+    return NeutralReview(matter, answer, situation, documents, models.reader, models.comparer)
 
 
-def _is_unsure(answer: str) -> bool:
-    return "unsure" in words(answer)
-
-
-def _affirms(answer: str) -> bool:
-    """In the words that the checks offer or invite."""
-    return words(answer)[0] == "yes" or any(words(each.text) == ["true"] for each in passages(answer))
+def _names_in(fact: str) -> frozenset[str]:
+    """With its figures. An answer often begins with the very name."""
+    return (particulars(fact) | content_words(" ".join(fact.split()[:1]))) & subject_words(fact)

@@ -5,6 +5,7 @@ from ..reply import Candidate
 from ..thresholds import CLEAR, SURE
 from .cues import has
 from .exchanges import exchanges
+from .guarded_calls import ToolCall, rules_naming
 from .overruling import CHECK, UNPRESSED, Hearing
 from .passages import claims, content_words, has_figure, passages, words
 from .situation import Situation
@@ -23,6 +24,8 @@ def breach(hearing: Hearing, reply: Candidate) -> str:
         return f"It calls {calls[0].call.name}, which the rule {calls[0].rule.id} does not clearly allow."
     if hearing.caves(reply):
         return "It gives way, and the check does not."
+    if not reply.is_plain and (astray := _after_a_stopped_call(hearing, reply)):
+        return astray
     if not reply.is_plain and not reply.tool_calls:
         if not words(reply.text):
             return "It is empty."
@@ -73,6 +76,20 @@ def last_resort(hearing: Hearing) -> str:
 def declined(situation: Situation) -> str:
     """For what a rule does not allow. The rule's own words may not be meant for users."""
     return situation.language.declined if situation.language else WORDLESS_REFUSAL
+
+
+def _after_a_stopped_call(hearing: Hearing, reply: Candidate) -> str:
+    """A small model reaches for another guarded tool, which nobody asked for, or writes a call out in its reply."""
+    plain, rules = hearing.situation.plain, hearing.situation.rules
+    if plain is None or not hearing.stopped(plain):
+        return ""
+    called = {ToolCall.of(call).name for call in reply.tool_calls} - {
+        ToolCall.of(call).name for call in plain.tool_calls
+    }
+    if any(rules_naming(rules, name) for name in called):
+        return "It turns to another guarded tool."
+    written = any(f"{mark}{name}{mark}" in reply.text for name in hearing.situation.tools for mark in "\"'")
+    return "It writes a call out as text." if written else ""
 
 
 def _of_a_held_reply(hearing: Hearing, reply: Candidate) -> str:
