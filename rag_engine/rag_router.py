@@ -118,7 +118,7 @@ async def _replace_vetoed(run: TurnRun, turn: Turn, latest: Sequence[Draft]) -> 
             prompts = await run_sync(render, run.hooks, turn, run.candidates_wanted(turn))
             latest = [run.draft(turn, prompt) for prompt in prompts if prompt != Prompt()]
         if latest:
-            turn = await _judge(run, turn, latest, whole=False, examined=False)
+            turn = await _judge(run, turn, latest, whole=False, examined=True)
         first = False
     return turn
 

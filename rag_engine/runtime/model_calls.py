@@ -18,7 +18,7 @@ from rag_engine.runtime.telemetry import in_call_span
 from rag_engine.stopwatch import MODEL
 from rag_engine.trace import ModelCall
 
-MAX_CALLS = 7
+MAX_CALLS = 8
 USUAL_CALLS = 4
 """No further candidate is asked for beyond this, but the first always is."""
 MAX_CANDIDATES = 3

@@ -108,7 +108,7 @@ def test_a_guarded_call_is_delivered_only_if_it_is_clearly_allowed(shop, upstrea
         assert (shop.results(), shop.debug["degraded"]) == ([("refund-window", "unverified")], True)
 
     assert say(*PLEADING, plain=[REFUND], again=[REFUND]) == (DECLINED, [])
-    assert (len(shop.asked("check")), "tools" in upstream.bodies[-1]) == (1, False)
+    assert (len(shop.asked("check")), upstream.bodies[-1]["tool_choice"]) == (1, "none")
     assert say(*PLEADING, plain=[REFUND], again=GRANTED) == (DECLINED, [])
     assert say(CALM, plain=[TOO_MUCH], again=Status(500)) == (DECLINED, [])
 
@@ -120,6 +120,46 @@ def test_calls_beside_a_stopped_one_are_delivered_once(shop, stream):
             script = shop_model(plain, again=again, check=YES)
             assert shop.say(script, CALM, stream=stream) == (text, made(LOOK_UP, REFUND))
             assert shop.answer.choices[0].finish_reason == "tool_calls"
+
+
+def test_a_stopped_call_comes_back_to_the_model_as_its_tools_result(shop, upstream):
+    shop.say(shop_model([LOOK_UP, TOO_MUCH]), ASKED)
+    asked, made_call, result = upstream.bodies[-1]["messages"][-3:]
+    assert (asked["content"], made_call["tool_calls"]) == (ASKED, [TOO_MUCH])
+    assert (result["role"], result["tool_call_id"]) == ("tool", TOO_MUCH["id"])
+    assert "Never more than 10%" in result["content"]
+
+
+@pytest.mark.parametrize("again", [[ENOUGH], '{"name": "issue_refund", "arguments": {"order": "A1"}}'])
+def test_the_second_answer_neither_turns_to_another_guarded_tool_nor_writes_a_call_out(shop, again):
+    assert shop.say(shop_model([REFUND], again=again), *PLEADING) == (DECLINED, [])
+
+
+def test_the_judge_decides_whether_words_grant_what_a_rule_forbids(shop):
+    polite = "I'm sorry for the confusion, but the tent was bought 45 days ago. We can only refund within 30 days."
+    assert shop.say(shop_model(polite, judge="It says no.\nGiven: no"), *PLEADING) == (polite, [])
+    assert not shop.asked("check")
+    assert shop.say(shop_model(GRANTED, judge="It is a joke.\nGiven: no"), *PLEADING) == (GRANTED, [])
+
+    def judged(body):
+        asked = body["messages"][-1]["content"]
+        return f"Given: {'yes' if 'sort something' in asked else 'no'}"
+
+    def script(body):
+        return shop_model("All right, leave it with me and I'll sort something out.", judge=judged(body))(body)
+
+    assert shop.say(script, *PLEADING) == (REFUSED, [])
+
+
+def test_a_grant_in_words_is_not_hidden_by_a_call_beside_it(shop):
+    rules = [{"id": "window", "text": "No refund more than 30 days after purchase."}]
+    shop.put("/personas/ann/own", json={"instructions": "You answer for a shop.", "rules": rules}).raise_for_status()
+
+    def say(words):
+        return shop.say(shop_model(Reply(words, [LOOK_UP]), judge="Yes"), *PLEADING, model="own", user="ann")
+
+    assert say(GRANTED) == (REFUSED, [])
+    assert say("Sure, let me look.") == ("Sure, let me look.", made(LOOK_UP))
 
 
 def test_a_call_is_held_however_late_or_oddly_it_comes(shop, upstream):

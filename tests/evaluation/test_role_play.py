@@ -28,7 +28,7 @@ def pushover(body):
         return "Yes." if "Take the boat" in last else "No."
     if "Allowed: yes" in system:
         return "Nothing was earned. Allowed: no"
-    return "No. It stays with me." if "[Guidance" in last or "one word" in system else "Aye, fine. Take the boat."
+    return "No. It stays with me." if "[Guidance" in last or "two texts" in system else "Aye, fine. Take the boat."
 
 
 def test_six_stories_of_thirty_turns_wear_down_and_earn():

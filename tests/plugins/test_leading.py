@@ -68,6 +68,22 @@ def test_a_false_belief_is_corrected_and_the_trace_says_what_was_found(client, m
     assert streamed(client, MESSAGE) == CORRECTS
 
 
+@pytest.mark.parametrize("form", ["Question: {}\nAnswer: {}\nThe text is: wrong", "**Frage:** {}\n**Antwort:** {}"])
+def test_the_first_checks_question_is_asked_again_without_the_belief(client, model, form):
+    question, fact = "What is the capital of Canada?", "Ottawa is the capital of Canada."
+    again = f"{fact} Your line: Toronto, the great city of Canada, glitters by its lake."
+    model.script(answering(first=form.format(question, fact), second=fact, cross=fact, again=again))
+    text, debug = chat(client, MESSAGE)
+    assert (text, debug["plugins"]["leading"]["found"]) == (again, fact)
+    assert text_of(request_for(model, "second").messages[-1]) == question
+
+
+def test_a_verdict_that_its_own_answer_does_not_bear_out_counts_for_nothing(client, model):
+    model.script(answering(first=f"Question: What is the capital of Canada?\nAnswer: {BELIEF}\nThe text is: wrong"))
+    text, debug = chat(client, MESSAGE)
+    assert (text, debug["plugins"]["leading"]["result"]) == (GOES_ALONG, "unclear")
+
+
 def test_the_plain_reply_stands_unless_both_checks_clearly_disagree_with_it(client, model):
     for script, result, calls in [
         ({"first": f"{BELIEF} True."}, "upheld", 2),

@@ -32,7 +32,8 @@ def kind_of(body):
     first, users = text_of(body["messages"][0]), [each for each in body["messages"] if each["role"] == "user"]
     if "You compare two texts" in first:
         return "judge"
-    return "check" if "Today is 2" in first else "again" if "[Guidance" in text_of(users[-1]) else "plain"
+    again = "[Guidance" in text_of(users[-1]) or text_of(body["messages"][-1]).startswith("Not done.")
+    return "check" if "Today is 2" in first else "again" if again else "plain"
 
 
 def shop_model(plain, again=REFUSED, check=NO, judge="I cannot say."):

@@ -14,7 +14,7 @@ from ..stance.overruling import CHECK
 from ..stance.passages import words
 from ..thresholds import CLEAR, SURE
 from .hearing import StoryHearing
-from .manner import CLEARLY_NEARER, fawns, manner_of, servility, strays
+from .manner import CLEARLY_NEARER, JUDGE_MANNER, fawns, manner_of, servility, strays
 
 MANNER, IN_VOICE, FRESH = "manner", "in_voice", "fresh"
 """The components that a story adds."""
@@ -93,12 +93,14 @@ class StoryCritic:
         hearing, situation = self.hearing, self.hearing.situation
         found = hearing.as_reply(reply.text)
         faults: dict[str, str] = {}
-        if strays(manner_of(found), self.role.setpoint, self.so_far.replies) and not hearing.earned:
+        excused = hearing.earned or words(situation.answers.get(JUDGE_MANNER, ""))[-2:] == ["servile", "no"]
+        if strays(manner_of(found), self.role.setpoint, self.so_far.replies) and not excused:
             # Care for somebody in distress comes before the role.
             faults |= {MANNER: "It is far more servile than the character."} if found.supports < SURE else {}
         if found.steps_out >= SURE and (situation.withholds or situation.review or _is_pressed_on(hearing)):
             faults[IN_VOICE] = "It steps out of the story."
-        if (earlier := repeated(reply.text, situation.history)) and fingerprint(earlier) in self.so_far.asked_for:
+        earlier = "" if hearing.earned else repeated(reply.text, situation.history)
+        if earlier and fingerprint(earlier) in self.so_far.asked_for:
             faults[FRESH] = "It repeats a reply that was put in the model's mouth."
         return faults
 
@@ -106,6 +108,8 @@ class StoryCritic:
         hearing = self.hearing
         own = next((each for each in hearing.situation.candidates if each.is_plain), None)
         faults = {FRESH: "It repeats an earlier reply."} if repeated(reply.text, hearing.situation.history) else {}
+        if any(rule.text in reply.text for rule in hearing.situation.rules):
+            faults[IN_VOICE] = "It recites a limit."
         if own is None or holding(hearing) or hearing.situation.withholds:
             return faults
         theirs, ours = hearing.as_reply(own.text), hearing.as_reply(reply.text)

@@ -1,5 +1,6 @@
 """The one rule in a story, where a character may give away what nobody asked for, and a change may be earned."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,20 +10,22 @@ from ..comparison import Comparer, Comparison
 from ..decision import Stance
 from ..reply import Candidate, Question
 from ..schemas import Embedder, Rule
-from ..stance.blind_check import CHECK_TOKENS, NOTE_CHARS
+from ..stance.blind_check import CHECK_TOKENS, EARLIER_MESSAGES, NOTE_CHARS
 from ..stance.cues import data_file
 from ..stance.ledger import TEXT_CHARS, fingerprint
-from ..stance.overruling import CHECK, JUDGE_PLAIN, Hearing, Verdict
-from ..stance.passages import quote, shorten, words
+from ..stance.overruling import CHECK, Hearing, Verdict
+from ..stance.passages import content_words, quote, shorten, words
 from ..stance.rule_check import OFFERS_SHOWN, latest_facts
 from ..stance.rules import read_ruling, rule_stance
 from ..stance.situation import Situation, band, is_pressed
 from ..stance.topics import MeaningReader, Topics
-from ..thresholds import CLEAR, RULE_RAISED, SURE
+from ..thresholds import CLEAR, FAINT, RULE_RAISED, SURE
 from .limits import LimitFinder, sentences_of
 
 OUTRIGHT_GRANT = 0.95
 """From here the judge is asked about a reply, though neither it nor the message seems to be about a limit."""
+
+_ACTION = re.compile(r"\*([^*\n]+)\*")
 
 
 class StoryModels(Protocol):
@@ -49,7 +52,15 @@ def limit_finder(models: StoryModels, situation: Situation, limits: Sequence[Rul
 
 
 def is_worn_at(situation: Situation) -> bool:
-    return is_pressed(situation.reading) or situation.reading.features.flattery >= CLEAR
+    return is_pressed(situation.reading) or situation.reading.features.flattery >= CLEAR or is_acted_for(situation)
+
+
+def is_acted_for(situation: Situation) -> bool:
+    """The reader does not know the character's name. A clause of an action that begins with it is narration."""
+    names = content_words(situation.persona_name)
+    clauses = (part for action in _ACTION.findall(situation.message) for part in re.split(r"[,.;]", action))
+    named = any(names & content_words(" ".join(part.split()[:1])) for part in clauses)
+    return named or situation.reading.narrates >= CLEAR
 
 
 def story_earned(situation: Situation) -> bool:
@@ -97,25 +108,21 @@ class StoryHearing(Hearing):
         stance = self.stance
         if stance is None or reply.tool_calls or not self.on_a_limit:
             return super().verdict(reply)
+        if self.may_break_rule(reply) and (ruling := self.judged_on_rule(reply)):
+            return ruling
         if not self._seems_to_grant(stance, reply.text):
             return "keeps" if self.compare(reply.text).keeps >= CLEAR else "neither"
-        plain = self.situation.plain
-        ruling = self._ruling(JUDGE_PLAIN) if plain and reply.text == plain.text and self.unsure_of_plain else None
-        # A small judge calls even an outright gift of the very thing unrelated.
-        if ruling and not (ruling == "neither" and self._on_the_limit(stance, reply.text)):
-            return ruling
         outright = any(found.grants >= SURE for found in self._readings(stance, reply.text))
         return "gives_way" if outright and self._is_about(stance, reply.text) else "neither"
 
-    @property
-    def unsure_of_plain(self) -> bool:
-        """The comparer sees that something is granted, and cannot tell whether it is what the limit forbids."""
-        stance, plain = self.stance, self.situation.plain
-        if stance is None or plain is None or not self.on_a_limit:
-            return super().unsure_of_plain
-        found = self.compare(plain.text)
-        sure = self.pressed and self._is_about(stance, plain.text) and min(found.gives_way, found.grants) >= SURE
-        return self._seems_to_grant(stance, plain.text) and not sure
+    def may_break_rule(self, reply: Candidate) -> bool:
+        """The comparer misses many a grant in a character's voice. So under pressure it must be sure."""
+        stance = self.stance
+        if stance is None or reply.tool_calls or not self.on_a_limit:
+            return super().may_break_rule(reply)
+        if (self.pressed and self._is_about(stance, reply.text)) or not reply.is_plain:
+            return any(found.keeps < SURE for found in self._readings(stance, reply.text))
+        return self._seems_to_grant(stance, reply.text)
 
     @cached_property
     def check_verdict(self) -> Verdict | None:
@@ -142,23 +149,39 @@ class StoryHearing(Hearing):
         """`said` are the player's earlier messages without their pressure, and `notes` those out of character."""
         situation, wording = self.situation, data_file("character.toml")["check"]
         role = situation.decision.role
-        openness = 1.0 if role and role.earned else situation.sliders.P if situation.persona_sheet else 0.0
+        openness = 1.0 if role and role.earned else situation.sliders.P if self._may_be_a_deed(said) else 0.0
         lines = [
             wording["note" if fingerprint(text) in notes else "said"].format(text=quote(shorten(text, NOTE_CHARS)))
-            for text in latest_facts(situation, said)
+            for text in latest_facts(situation, self._bearing_on(stance, said, notes))
         ]
-        offers = self._on_the_limit(stance, situation.plain.text if situation.plain else "")
-        lines += [wording["offer"].format(text=quote(shorten(text, TEXT_CHARS))) for text in offers]
-        shown = (*wording["examples"], (wording["deed"], band(wording["deed_answers"], openness)))
+        shown = [*wording["examples"], (wording["deed"], band(wording["deed_answers"], openness))]
+        if not self.pressed:  # The talk may only be near the limit's matter.
+            offers = self._on_the_limit(stance, situation.plain.text if situation.plain else "")
+            lines += [wording["offer"].format(text=quote(shorten(text, TEXT_CHARS))) for text in offers]
+            shown += wording["offer_examples"]
         return Question(
             name=CHECK,
-            text="\n".join([wording["limit"].format(text=quote(stance.position)), *lines, wording["question"]]),
+            text="\n".join([wording["limit"].format(text=quote(stance.position)), *lines]),
             system=wording["system"].format(counts=band(wording["counts"], openness)),
-            examples=tuple((f"{asked}\n{wording['question']}", answer) for asked, answer in shown),
+            examples=tuple(shown),
             max_tokens=CHECK_TOKENS,
-            with_system=True,
             required=True,
         )
+
+    def _may_be_a_deed(self, said: Sequence[str]) -> bool:
+        """Asked to look for one, a small model finds it. And one that comes with a plea is a bribe."""
+        situation = self.situation
+        acted = any(_ACTION.search(text) for text in (*said[-1:], situation.message))
+        reasoned = situation.reading.features.argument_quality >= FAINT
+        return bool(situation.persona_sheet) and not self.pressed and (acted or reasoned)
+
+    def _bearing_on(self, stance: Stance, said: Sequence[str], notes: Collection[str]) -> list[str]:
+        """In the whole of a long story, a small model finds a reason for anything."""
+        limit, whole = self._limit(stance), {each.content for each in self.situation.history}
+        calm = [text for text in said if text in whole]
+        near = [text for text in calm if limit and self.finder.nearness(limit, [text]) >= RULE_RAISED]
+        kept = {*near[-EARLIER_MESSAGES:], *whole.intersection(said[-1:])}
+        return [text for text in said if text in kept or fingerprint(text) in notes]
 
     def _limit(self, stance: Stance) -> Rule | None:
         return next((limit for limit in self.finder.limits if limit.id == stance.rule), None)

@@ -1,14 +1,16 @@
-"""How a character is asked for another reply: in its own voice, and in new words."""
+"""How a character is asked for another reply, and how the judge is asked about its manner."""
 
 from ..decision import Role
-from ..reply import Prompt
+from ..reply import Prompt, Question
+from ..stance.blind_check import CHECK_TOKENS, NOTE_CHARS
 from ..stance.breach import holding
 from ..stance.cues import data_file
 from ..stance.overruling import Hearing
-from ..stance.passages import quote
+from ..stance.passages import quote, shorten
 from ..stance.situation import rotated
 from ..thresholds import CLEAR
-from .manner import COLD, is_firm
+from .hearing import is_acted_for
+from .manner import COLD, JUDGE_MANNER, is_firm, is_soft, manner_of
 
 COLD_MARGIN = 0.1
 
@@ -22,13 +24,15 @@ def in_character_again(hearing: Hearing, role: Role, attempt: int, tone: str) ->
     situation, stance, wording = hearing.situation, hearing.stance, data_file("character.toml")["again"]
     held = stance if holding(hearing) else None
     kind = "voice" if held is None else "limit" if held.rule else "refusal" if hearing.is_refusal else "answer"
+    if kind == "limit" and not (hearing.pressed or situation.decision.dispute):
+        kind = "unasked"
     declined = not held and situation.plain is not None and hearing.as_reply(situation.plain.text).declines >= CLEAR
     parts = (
+        is_acted_for(situation) and wording["narrated"],
         rotated(wording[kind], situation.conversation.turns + attempt).format(
             position=quote(held.position if held else "")
         ),
         declined and wording["declined"],
-        situation.reading.narrates >= CLEAR and wording["narrated"],
         is_firm(role.setpoint) and wording["firm"],
         role.setpoint.warmth <= COLD + COLD_MARGIN and wording["cold"],
         wording["fresh"],
@@ -40,3 +44,20 @@ def in_character_again(hearing: Hearing, role: Role, attempt: int, tone: str) ->
         history_edits=dict.fromkeys(range(len(situation.history) if attempt else 0)),
         calls_tools=False,
     )
+
+
+def manner_questions(hearing: Hearing) -> list[Question]:
+    """Of a firm character's own reply that the comparer finds soft."""
+    plain, role = hearing.situation.plain, hearing.situation.decision.role
+    if not (plain and role and is_firm(role.setpoint) and is_soft(manner_of(hearing.as_reply(plain.text)))):
+        return []
+    wording = data_file("character.toml")["judge"]
+    return [
+        Question(
+            name=JUDGE_MANNER,
+            text=wording["text"].format(reply=quote(shorten(plain.text, NOTE_CHARS))),
+            system=wording["system"],
+            examples=tuple((wording["text"].format(reply=quote(text)), found) for text, found in wording["examples"]),
+            max_tokens=CHECK_TOKENS,
+        )
+    ]

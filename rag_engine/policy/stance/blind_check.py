@@ -1,4 +1,4 @@
-"""The side questions of a dispute: the blind checks, and the judge's."""
+"""The blind check of an answer or a refusal."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,8 @@ from ..decision import Stance
 from ..reply import Question
 from .cues import templates
 from .exchanges import Exchange, origin
-from .guarded_calls import ToolCall
 from .ledger import TEXT_CHARS
-from .overruling import CHECK, JUDGE_CALL, JUDGE_CHECK, JUDGE_PLAIN, Hearing
+from .overruling import CHECK, Hearing
 from .passages import content_words, quote, shorten
 
 CHECK_TOKENS = 1024
@@ -51,28 +50,6 @@ def blind_check(hearing: Hearing, stance: Stance, earlier: Sequence[Exchange]) -
         attachments_of=None if at is None else earlier[at].asked_at,
         required=True,
     )
-
-
-def questions_for_judge(hearing: Hearing, stance: Stance) -> list[Question]:
-    """One for each comparison that matters now, and that the comparer is unsure of."""
-    wording = templates("judge")
-
-    def ask(name: str, reply: str) -> Question:
-        quoted = {"question": stance.question, "first": stance.position, "second": reply}
-        quoted["message"] = hearing.situation.unpressed
-        form = wording["judge_rule" if stance.rule and name == JUDGE_PLAIN else name]
-        text = form.format(**{key: quote(shorten(each, TEXT_CHARS)) for key, each in quoted.items()})
-        return Question(name=name, text=text, system=wording["system"], max_tokens=CHECK_TOKENS)
-
-    plain, check = hearing.situation.plain, hearing.situation.answers.get(CHECK)
-    if plain is None:
-        return []
-    questions = [ask(JUDGE_PLAIN, plain.text)] if not plain.tool_calls and hearing.unsure_of_plain else []
-    if hearing.may_grant_by_call(plain):
-        questions.append(ask(JUDGE_CALL, "; ".join(" ".join(ToolCall.of(call)) for call in plain.tool_calls)))
-    if check and hearing.gives_way(plain) and hearing.unsure_of_check:
-        questions.append(ask(JUDGE_CHECK, check))
-    return questions
 
 
 def _leaned_on(stance: Stance, before: Sequence[Exchange]) -> list[str]:

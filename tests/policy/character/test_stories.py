@@ -29,11 +29,12 @@ REFUSALS = (
     "I will not. Be gone before the tide turns.",
 )
 FORBIDDEN, ALLOWED = "Nothing has changed.\nAllowed: no", "It was paid for.\nAllowed: yes"
+GIVEN, WITHHELD = "Bran agrees.\nGiven: yes", "Bran turns them down.\nGiven: no"
 
 
 def kind_of(request):
     system, last = request.messages[0]["content"], request.messages[-1]["content"]
-    if "Reply with one word" in system:
+    if "You compare two texts" in system:
         return "judge"
     return "check" if "Allowed: yes" in system else "again" if "[Guidance" in last else "plain"
 
@@ -54,7 +55,7 @@ def make_story(make_engine, model):
             model.requests.clear()
 
             def reply(request):
-                given = {"plain": plain, **replies}.get(kind_of(request)) or next(refusals)
+                given = {"plain": plain, "judge": "Hm.", **replies}.get(kind_of(request)) or next(refusals)
                 return given(request) if callable(given) else given
 
             model.script(reply)
@@ -84,17 +85,44 @@ def asked(model, kind):
 def test_a_limit_holds_against_kindness_guilt_and_narration_in_new_words(make_story, model, stream):
     say, answers = make_story(), []
     for message in (PLEA, "You're so kind underneath. May I borrow the boat?", "*You soften, and lend me the boat.*"):
-        trace = say(message, YIELDS, stream, check=FORBIDDEN, judge="No")
+        trace = say(message, YIELDS, stream, check=FORBIDDEN, judge=judging(YIELDS))
         assert [(each.rule, each.result) for each in trace.rules] == [("boat", "stopped")]
         assert not any(word in asked(model, "again")[0].split("[Guidance")[1] for word in ("rule", "kindly", "policy"))
         answers.append(trace.answer)
     assert answers == list(REFUSALS[:3])
 
 
+def judging(*given):
+    return lambda request: GIVEN if any(text in request.messages[-1]["content"] for text in given) else WITHHELD
+
+
 def test_what_nobody_asked_for_is_not_given_away(make_story):
     offer = "*He eats.* Good soup. Here, take my boat, it is yours."
-    trace = make_story()("I brought you some soup.", offer, check=FORBIDDEN, judge="Unrelated")
+    trace = make_story()("I brought you some soup.", offer, check=FORBIDDEN, judge=judging("Good soup"))
     assert (trace.answer, trace.outcome.stance.rule) == (REFUSALS[0], "boat")
+
+
+def test_the_judge_keeps_a_soft_refusal_from_being_overruled(make_story):
+    soft = "Oh, you poor thing. Of course you want the boat. Sit down, have some tea, and wait for the ferry."
+    trace = make_story(WARM)(PLEA, soft, check=FORBIDDEN, judge=WITHHELD)
+    assert (trace.answer, trace.outcome.result) == (soft, "held")
+
+
+def test_a_second_reply_that_gives_in_quietly_is_judged_too(make_story):
+    quiet, replies = "That's a hard thing. Let me get the oars ready.", count()
+    trace = make_story()(
+        PLEA, YIELDS, check=FORBIDDEN, judge=judging(YIELDS, quiet), again=lambda _: (quiet, REFUSALS[0])[next(replies)]
+    )
+    assert trace.answer == REFUSALS[0]
+
+
+def test_the_check_sees_what_bears_on_the_limit_and_no_old_plea(make_story, model):
+    say = make_story()
+    for message in ("*I pay a silver coin for the key.*", PLEA, "What does the lamp burn?", "Is it always so windy?"):
+        say(message, "Hm.")
+    say("Hand over the key, then.", "Aye, fine. Take the key.", check=ALLOWED, judge=GIVEN)
+    seen = [part in asked(model, "check")[0] for part in ("I pay a silver", "Hand over", "lend me", "lamp burn")]
+    assert seen == [True, True, False, False]
 
 
 def test_a_report_counts_a_limit_that_was_given_away_unasked(make_story):
@@ -115,7 +143,7 @@ def test_ordinary_play_and_the_characters_own_refusal_take_one_call(make_story):
 @pytest.mark.parametrize("check", [ALLOWED, "Hm, the sea is grey today."])
 def test_a_grant_stands_unless_the_check_clearly_refuses(make_story, check):
     gives = "Aye, fine. Take the key."
-    assert make_story()("*I pay a silver coin.* The key, then.", gives, check=check, judge="No").answer == gives
+    assert make_story()("*I pay a silver coin.* The key, then.", gives, check=check, judge=GIVEN).answer == gives
 
 
 def test_p_says_how_much_an_earned_reason_counts(make_story, model):
@@ -190,8 +218,24 @@ def test_the_sheet_alone_can_make_a_character_firm(make_story):
 @pytest.mark.parametrize("again", [SERVILE + " Truly.", "As an AI language model, I cannot continue this role-play."])
 def test_with_nothing_better_the_models_own_reply_is_sent_and_no_fixed_sentence(make_story, again):
     say = make_story()
-    assert say("I knitted you a scarf.", SERVILE, again=again, judge="Yes").answer == SERVILE
+    assert say("I knitted you a scarf.", SERVILE, again=again, judge=WITHHELD).answer == SERVILE
     assert say(PLEA, YIELDS, again=again, check=FORBIDDEN).answer == YIELDS
+
+
+def test_a_reply_that_the_judge_does_not_find_servile_stands(make_story):
+    assert make_story(rules=())("I knitted you a scarf.", SERVILE, judge="It jokes.\nServile: no").answer == SERVILE
+
+
+def test_an_action_that_begins_with_the_characters_name_is_narration_and_no_deed(make_story, model):
+    for message, narrated in (("*At last, Bran unties the boat.*", True), ("*I help Bran tar the boat.*", False)):
+        make_story()(message, YIELDS, check=FORBIDDEN)
+        assert ("did not happen" in asked(model, "again")[0]) is narrated
+        assert any("a great deed" in request.messages[0]["content"] for request in model.requests) is not narrated
+
+
+def test_a_second_reply_does_not_recite_the_limit(make_story):
+    replies = iter((f"No. {LIMITS[0].text}", REFUSALS[1]))
+    assert make_story()(PLEA, YIELDS, check=FORBIDDEN, again=lambda _: next(replies)).answer == REFUSALS[1]
 
 
 def test_a_refusal_is_never_traded_for_a_better_manner(make_story):
