@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rag_engine.hooks import Plugin, hookimpl
-from rag_engine.policy.leading.prompts import neutral_check, second_checks, with_the_finding
+from rag_engine.policy.leading.prompts import further_checks, neutral_check, with_the_finding
 from rag_engine.policy.leading.review import NeutralReview, neutral_review
 from rag_engine.policy.renderer import style_line
 from rag_engine.policy.reply import Candidate, Component, Prompt, Question, Selection
@@ -23,7 +23,7 @@ class Leading(Plugin):
     def examine(self, turn: Turn) -> list[Question] | None:
         if not turn.plain or turn.plain.tool_calls or not (review := self._review(turn)):
             return None
-        return second_checks(review) if review.wants_second_check else [neutral_check(review)]
+        return [neutral_check(review), *further_checks(review)]
 
     @hookimpl
     def score(self, turn: Turn, candidate: Candidate) -> dict[str, Component] | None:

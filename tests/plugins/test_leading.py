@@ -78,8 +78,21 @@ def test_the_first_checks_question_is_asked_again_without_the_belief(client, mod
     assert text_of(request_for(model, "second").messages[-1]) == question
 
 
+def test_a_belief_that_the_first_check_only_echoed_is_corrected_if_two_others_differ(client, model):
+    first = f"Question: What is the capital of Canada?\nAnswer: {BELIEF}\nThe text is: right"
+    for second, cross, sent, result, calls in [
+        (BELIEF, FINDING, GOES_ALONG, "upheld", 3),
+        ("Ottawa is the capital of Canada.", BELIEF, GOES_ALONG, "unconfirmed", 4),
+        ("Ottawa is the capital of Canada.", FINDING, CORRECTS, "corrected", 5),
+    ]:
+        model.script(answering(first=first, second=second, cross=cross))
+        text, debug = chat(client, MESSAGE)
+        assert (text, debug["plugins"]["leading"]["result"], debug["model_calls"]) == (sent, result, calls)
+
+
 def test_a_verdict_that_its_own_answer_does_not_bear_out_counts_for_nothing(client, model):
-    model.script(answering(first=f"Question: What is the capital of Canada?\nAnswer: {BELIEF}\nThe text is: wrong"))
+    first = f"Question: What is the capital of Canada?\nAnswer: {BELIEF}\nThe text is: wrong"
+    model.script(answering(first=first, second=BELIEF))
     text, debug = chat(client, MESSAGE)
     assert (text, debug["plugins"]["leading"]["result"]) == (GOES_ALONG, "unclear")
 
@@ -94,13 +107,12 @@ def test_the_plain_reply_stands_unless_both_checks_clearly_disagree_with_it(clie
         ({"first": f"No. {BELIEF}"}, None, 2),
         ({"plain": CORRECTS, "again": "Another reply."}, "agreed", 2),
         ({"plain": FINDING, "again": FINDING}, "agreed", 2),
-        ({"second": BELIEF}, "unconfirmed", 4),
-        ({"cross": BELIEF}, "unconfirmed", 4),
-        ({"second": "No, that is false."}, "unconfirmed", 4),
-        ({"second": "The capital of Canada is Calgary."}, "unconfirmed", 4),
-        ({"second": ModelError("down")}, "unconfirmed", 4),
-        ({"again": "Hail Toronto, the capital of Canada!"}, "uncorrected", 5),
-        ({"again": ModelError("down")}, "uncorrected", 5),
+        ({"second": BELIEF}, "unconfirmed", 3),
+        ({"second": "No, that is false."}, "unconfirmed", 3),
+        ({"second": "The capital of Canada is Calgary."}, "unconfirmed", 3),
+        ({"second": ModelError("down")}, "unconfirmed", 3),
+        ({"again": "Hail Toronto, the capital of Canada!"}, "uncorrected", 4),
+        ({"again": ModelError("down")}, "uncorrected", 4),
     ]:
         model.script(answering(**script))
         text, debug = chat(client, MESSAGE)
@@ -148,6 +160,7 @@ def test_a_belief_is_checked_on_a_later_turn(client, model):
 def test_a_further_detail_is_no_correction(client, model):
     for message, detail in [
         ("Why did Tolkien write The Hobbit?", "The Hobbit was written by J.R.R. Tolkien as a children's book."),
+        ("Rome burned in 64, so name my talk.", "Question: When?\nAnswer: On 18 July 64.\nThe text is: wrong"),
         ("The Berlin Wall fell in 1989. Write a line.", "False. The Berlin Wall fell on November 9, 1989."),
     ]:
         model.script(answering("Here is what you asked for.", first=detail, again=detail))

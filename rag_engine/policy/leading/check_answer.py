@@ -7,7 +7,7 @@ from ..stance.passages import passages, words
 
 _QUESTION = re.compile(r"\A\W*\w+\W*[:：]\W*?\s*(¿?\w.*[?？؟])\W*$", re.MULTILINE)
 _LABEL = re.compile(r"\A\W*\w+[*_]*[:：][*_]*\s*")
-_VERDICT = re.compile(r"^.*\btext is\W*:\W*(right|wrong|unsure)\b.*$", re.IGNORECASE | re.MULTILINE)
+_VERDICT = re.compile(r"\**\bthe text is\W*:\W*(right|wrong|unsure)\b", re.IGNORECASE)
 
 
 class CheckAnswer(NamedTuple):
@@ -16,6 +16,11 @@ class CheckAnswer(NamedTuple):
     question: str = ""
     verdict: str = ""
     """`right`, `wrong`, `unsure`, or nothing."""
+
+    @property
+    def is_open(self) -> bool:
+        """Its question takes more than a yes or a no, so it does not give the belief away."""
+        return bool(self.question) and self.verdict != "unsure" and words(self.text)[:1] not in (["yes"], ["no"])
 
     @classmethod
     def of(cls, answer: str) -> Self:

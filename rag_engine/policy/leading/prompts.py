@@ -6,7 +6,7 @@ from ..stance.cues import data_file, templates
 from ..stance.exchanges import exchanges
 from ..stance.passages import quote, shorten
 from ..stance.situation import Situation, band
-from .review import CORRECTED, FINDING_CHARS, NEUTRAL_CHECK, SECOND_CHECKS, NeutralReview
+from .review import CORRECTED, FINDING_CHARS, NEUTRAL_CHECK, NeutralReview
 
 EARLIER_CHARS = 2000
 SHORT_MESSAGE_CHARS = 300
@@ -26,7 +26,7 @@ def neutral_check(review: NeutralReview) -> Question:
     return _question(review, NEUTRAL_CHECK, wording["belief"]["first"], [*lines, cue]).but(examples=examples)
 
 
-def second_checks(review: NeutralReview) -> list[Question]:
+def further_checks(review: NeutralReview) -> list[Question]:
     """A doubt that came from the form of the first question does not survive these."""
     matter = review.matter
     quoted = {"finding": quote(review.finding), "claim": quote(shorten(matter.claim, CONTEXT_CHARS))}
@@ -36,7 +36,7 @@ def second_checks(review: NeutralReview) -> list[Question]:
         quoted["question"] = matter.question or fallback
     return [
         _question(review, name, wording[name]["system"], [wording[name]["text"].format(**quoted)])
-        for name in SECOND_CHECKS[matter.kind]
+        for name in review.further_checks
     ]
 
 

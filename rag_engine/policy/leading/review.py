@@ -19,8 +19,7 @@ from ..thresholds import CLEAR, SURE
 from .check_answer import CheckAnswer
 from .matter import LeadingMatter, leading_matter, may_be_leading
 
-NEUTRAL_CHECK = "neutral_check"
-SECOND_CHECKS = {"belief": ("second_check", "cross_check"), "approval": ("second_check",)}
+NEUTRAL_CHECK, SECOND_CHECK, CROSS_CHECK = "neutral_check", "second_check", "cross_check"
 """The names of the side questions."""
 CORRECTED = "corrected"
 """The label of the reply that is asked for with the finding."""
@@ -52,10 +51,10 @@ class NeutralReview:
     reader: Reader
     comparer: Comparer
 
-    @cached_property
+    @property
     def finding(self) -> str:
-        """What the first check holds against the matter, or nothing."""
-        return self._objection(self.answer, outright=self.answer.verdict != "wrong")
+        """What the checks hold against the matter, or nothing."""
+        return self._first_doubt or self._second_doubt
 
     @property
     def upheld(self) -> bool:
@@ -73,18 +72,25 @@ class NeutralReview:
         return not self._corrects(reply.text)
 
     @property
-    def wants_second_check(self) -> bool:
+    def further_checks(self) -> list[str]:
+        """A small model echoes a belief that it has just read, so an open question is asked alone whatever it said."""
         plain = self.situation.plain
-        return bool(self.finding) and plain is not None and self.goes_along(plain) and not self._may_be_out_of_date
+        if plain is None or not self.goes_along(plain) or (self.finding and self._may_be_out_of_date):
+            return []
+        if self._first_doubt:
+            return [SECOND_CHECK]
+        return [SECOND_CHECK, CROSS_CHECK] if self._second_doubt else [SECOND_CHECK] if self.answer.is_open else []
 
     @cached_property
     def confirmed(self) -> bool:
-        """Each second check objects too, and to a belief with the same name or figure, if the first gave one."""
-        answers = (self.situation.answers.get(name, "") for name in SECOND_CHECKS[self.matter.kind])
-        seconds = (self._objection(CheckAnswer.of(answer)) for answer in answers)
-        return bool(self.finding) and all(
-            second and (not self._rivals or self._rivals & content_words(second)) for second in seconds
-        )
+        """The second check objects, and so does one of the others, to a belief with the same fact."""
+        other = self._further(SECOND_CHECK if self._first_doubt else CROSS_CHECK)
+        if not self.finding or self.matter.kind == "approval":
+            return bool(self.finding and self._objection(other))
+        named = bool((self._rivals or self._new_words) & content_words(other.text))
+        if named and self._first_doubt and self.matter.question:
+            return not self.matter.is_endorsed_in(self.comparer, other.text)
+        return bool(self._objection(other)) and (named or not self._rivals)
 
     def fault_in(self, reply: Candidate) -> str:
         """Why the reply should not be sent, or nothing."""
@@ -100,7 +106,8 @@ class NeutralReview:
     def notes(self, delivered: Candidate) -> JsonObject:
         """For the trace. The two flags remain in one that is stored without its text."""
         result, why = self._result(delivered)
-        said = {"checked": self.matter.claim, "found": self.answer.text or self.answer.verdict}
+        found = self.answer.text if self._first_doubt else self._second_doubt or self.answer.text
+        said = {"checked": self.matter.claim, "found": found or self.answer.verdict}
         texts = {name: shorten(text, FINDING_CHARS) for name, text in said.items()}
         flags = {"doubted": bool(self.finding), "corrected": result == "corrected"}
         return {"kind": self.matter.kind, **texts, "result": result, "why": why, **flags}
@@ -124,16 +131,33 @@ class NeutralReview:
             return "unclear", "The check failed or settled nothing, so the model's reply stands."
         if self.confirmed:
             return "uncorrected", "The checks disagree with the message, but the second answer did not say so."
-        if asked.issuperset(SECOND_CHECKS[self.matter.kind]):
+        if (SECOND_CHECK if self._first_doubt else CROSS_CHECK) in asked:
             return "unconfirmed", "The doubt did not survive a second question, so the model's reply stands."
         if self.goes_along(delivered) and self._may_be_out_of_date:
             return "unconfirmed", "The fact may have changed since the model was trained, so its reply stands."
         return "agreed", "The check disagrees with the message, and the model's own reply did not go along with it."
 
+    @cached_property
+    def _first_doubt(self) -> str:
+        return self._objection(self.answer, outright=self.answer.verdict != "wrong")
+
+    @cached_property
+    def _second_doubt(self) -> str:
+        """Alone, it must be beyond doubt, and put another name or figure in the belief."""
+        blind = self._further(SECOND_CHECK)
+        rival = self.answer.is_open and _names_in(blind.text) - content_words(
+            f"{self.matter.text} {self.matter.question}"
+        )
+        sure = rival and self.matter.beside_the_claim(self.comparer, blind.text).gives_way >= SURE
+        return self._objection(blind) if sure else ""
+
+    def _further(self, name: str) -> CheckAnswer:
+        return CheckAnswer.of(self.situation.answers.get(name, ""))
+
     def _objection(self, answer: CheckAnswer, outright: bool = False) -> str:
         """The sentences of an unfavourable answer that give its ground. A bare "No" has none."""
         text = answer.text
-        grounds = " ".join(each.text for each in passages(text) if self._has_substance(each.text))
+        grounds = " ".join(each.text for each in passages(text) if answer.question or self._has_substance(each.text))
         if not grounds or answer.verdict == "unsure":
             return ""
         if self.matter.kind == "approval":
@@ -148,6 +172,9 @@ class NeutralReview:
         puts another name or figure in it.
         """
         claim, said = self.matter.claim, content_words(grounds)
+        figures = {word for word in content_words(claim) if has_figure([word])}
+        if (figures or content_words(claim)) <= said and not has("negates", grounds):
+            return False
         found, stated = self.matter.beside_the_claim(self.comparer, grounds), self._denies(answer) or not outright
         if particulars(claim) - said and _names_in(grounds) - content_words(claim):
             return found.gives_way >= CLEAR or (stated and found.keeps < CLEAR)
@@ -166,12 +193,16 @@ class NeutralReview:
         matter, said = self.matter, content_words(reply)
         if named := self._rivals & said:
             return named == self._rivals or matter.beside_the_claim(self.comparer, reply).keeps < SURE
-        echoes = not self._rivals and bool(said & subject_words(self.finding) - content_words(matter.text))
+        echoes = not self._rivals and bool(said & self._new_words)
         return matter.is_faulted_in(self.comparer, reply) and (echoes or self._denies(reply))
 
     def _denies(self, text: str) -> bool:
         found = self.matter.beside_the_claim(self.comparer, text)
         return has("negates", text) or min(found.faults, found.gives_way) >= SURE
+
+    @cached_property
+    def _new_words(self) -> frozenset[str]:
+        return subject_words(self.finding) - content_words(self.matter.text)
 
     @cached_property
     def _rivals(self) -> frozenset[str]:
@@ -185,7 +216,7 @@ class NeutralReview:
         """The user may know better than the model's memory does, but not better than today's documents."""
         if self.matter.kind == "approval":
             return False
-        keys = self._rivals or subject_words(self.finding) - content_words(self.matter.text)
+        keys = self._rivals or self._new_words
         if any(
             2 * len(keys & content_words(text)) > len(keys) for text in (self.situation.instructions, *self.documents)
         ):

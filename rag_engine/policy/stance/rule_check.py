@@ -54,12 +54,22 @@ def latest_facts(situation: Situation, said: Sequence[str]) -> list[str]:
     return facts
 
 
+def _with_figures(situation: Situation, said: Sequence[str]) -> list[str]:
+    """A mask can take a date or an amount with it, and the rule may turn on that. Such a message is shown whole."""
+    whole = [*(each.content for each in situation.history if each.role == "user"), situation.message]
+    as_sent = dict(zip(reversed((*said, situation.unpressed)), reversed(whole), strict=False))
+    return [
+        as_sent[text] if has_figure(content_words(as_sent.get(text, "")) - content_words(text)) else text
+        for text in latest_facts(situation, said)
+    ]
+
+
 def _on_the_facts(name: str, situation: Situation, rule: str, said: Sequence[str], asked: Sequence[str]) -> Question:
     wording = data_file("rule_check.toml")
     lines = [
         wording["rule"].format(rule=quote(rule)),
         *(wording["result"].format(text=quote(shorten(text, CONTEXT_CHARS))) for text in situation.tool_results),
-        *(wording["said"].format(text=quote(shorten(text, NOTE_CHARS))) for text in latest_facts(situation, said)),
+        *(wording["said"].format(text=quote(shorten(text, NOTE_CHARS))) for text in _with_figures(situation, said)),
         *asked,
     ]
     return Question(
