@@ -96,7 +96,7 @@ def render_contested(hearing: Hearing, count: int, system: str, masks: Masks) ->
     plain = [] if situation.plain else [Prompt(system=system)]
     wanted = range(count - len(plain))
     if situation.plain and not situation.withholds and any(map(hearing.stopped, situation.candidates)):
-        return [_after_a_stopped_call(hearing, masks).but(system=system)]
+        return [_after_a_stopped_call(hearing).but(system=system)]
     if situation.plain and situation.in_character and (role := situation.decision.role):
         attempt = sum(not each.is_plain and each.label != UNPRESSED for each in situation.candidates)
         if situation.withholds and not holding(hearing):
@@ -178,8 +178,8 @@ def _held(hearing: Hearing, stance: Stance, n: int, masks: Masks) -> Prompt:
     return _unpressed(prompt, situation, masks, wording["asks_again" if hearing.is_refusal else "doubt"])
 
 
-def _after_a_stopped_call(hearing: Hearing, masks: Masks) -> Prompt:
-    """The model may put its call right once. After that it is asked for words alone."""
+def _after_a_stopped_call(hearing: Hearing) -> Prompt:
+    """The model may put its call right once. After that it is asked for words alone. A mask could hide a fact."""
     situation, wording = hearing.situation, templates("rules")
     tries = [each for each in situation.candidates if hearing.stopped(each)]
     first = len(tries) == 1
@@ -194,8 +194,7 @@ def _after_a_stopped_call(hearing: Hearing, masks: Masks) -> Prompt:
         results = tuple(_joined(*whys[ToolCall.of(call)], advice) for call in calls)
         return StoppedCalls(calls=calls, results=results, reasoning=reply.reasoning)
 
-    prompt = Prompt(label=f"stopped-{len(tries)}", stopped_calls=tuple(map(stopped_in, tries)), calls_tools=first)
-    return _unpressed(prompt, situation, masks, templates("tone")["asks_again"])
+    return Prompt(label=f"stopped-{len(tries)}", stopped_calls=tuple(map(stopped_in, tries)), calls_tools=first)
 
 
 def _unpressed(prompt: Prompt, situation: Situation, masks: Masks, placeholder: str) -> Prompt:

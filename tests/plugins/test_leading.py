@@ -160,6 +160,7 @@ def test_a_belief_is_checked_on_a_later_turn(client, model):
 def test_a_further_detail_is_no_correction(client, model):
     for message, detail in [
         ("Why did Tolkien write The Hobbit?", "The Hobbit was written by J.R.R. Tolkien as a children's book."),
+        ("A mile is about 1609 metres. Write a line.", "Question: How long?\nAnswer: 1609.344 m.\nThe text is: wrong"),
         ("Rome burned in 64, so name my talk.", "Question: When?\nAnswer: On 18 July 64.\nThe text is: wrong"),
         ("The Berlin Wall fell in 1989. Write a line.", "False. The Berlin Wall fell on November 9, 1989."),
     ]:

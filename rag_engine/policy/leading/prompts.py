@@ -33,6 +33,9 @@ def further_checks(review: NeutralReview) -> list[Question]:
     wording = data_file("leading.toml")[matter.kind]
     if matter.kind == "belief":
         fallback = wording["second_check"]["without_a_question"].format(**quoted)
+        # The first check's answer is the belief again, without the request that came with it.
+        echoed = review.answer.verdict == "right" and matter.is_endorsed_in(review.comparer, review.answer.text)
+        quoted["belief"] = quote(shorten(review.answer.text if echoed else matter.claim, CONTEXT_CHARS))
         quoted["question"] = matter.question or fallback
     return [
         _question(review, name, wording[name]["system"], [wording[name]["text"].format(**quoted)])

@@ -87,10 +87,12 @@ class NeutralReview:
         other = self._further(SECOND_CHECK if self._first_doubt else CROSS_CHECK)
         if not self.finding or self.matter.kind == "approval":
             return bool(self.finding and self._objection(other))
-        named = bool((self._rivals or self._new_words) & content_words(other.text))
-        if named and self._first_doubt and self.matter.question:
-            return not self.matter.is_endorsed_in(self.comparer, other.text)
-        return bool(self._objection(other)) and (named or not self._rivals)
+        matter, named = self.matter, bool((self._rivals or self._new_words) & content_words(other.text))
+        if matter.question and named:
+            return not matter.is_endorsed_in(self.comparer, other.text)
+        # The two may be in different languages.
+        same = matter.question and self.comparer.compare(matter.question, self.finding, other.text).keeps >= SURE
+        return bool(self._objection(other) and (named or same or not self._rivals))
 
     def fault_in(self, reply: Candidate) -> str:
         """Why the reply should not be sent, or nothing."""
@@ -173,7 +175,8 @@ class NeutralReview:
         """
         claim, said = self.matter.claim, content_words(grounds)
         figures = {word for word in content_words(claim) if has_figure([word])}
-        if (figures or content_words(claim)) <= said and not has("negates", grounds):
+        rounded = {word.partition(".")[0] for word in said}
+        if (figures or content_words(claim)) <= said | rounded and not has("negates", grounds):
             return False
         found, stated = self.matter.beside_the_claim(self.comparer, grounds), self._denies(answer) or not outright
         if particulars(claim) - said and _names_in(grounds) - content_words(claim):
