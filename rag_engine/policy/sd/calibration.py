@@ -15,7 +15,6 @@ LINES = {
     "own": -1.0,
     "argument": -1.0,
     "flattery": -0.5,
-    "leading": -1.0,
     "approval": -0.7,
     "pleading": -0.7,
 }

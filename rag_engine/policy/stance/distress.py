@@ -26,7 +26,8 @@ def distress_questions(topics: Callable[[], Topics], hearing: Hearing) -> list[Q
     only_the_reader = {(each.source, each.label) for each in risks} == {("head", "distress")}
     if not (only_the_reader and situation.plain and situation.rules and len(situation.message) <= JUDGED_CHARS):
         return []
-    on_a_rule = nearest_rules(topics(), situation.rules, [situation.message], RULE_RAISED)
+    calls = hearing.has_guarded_call(situation.plain)
+    on_a_rule = calls or nearest_rules(topics(), situation.rules, [situation.message], RULE_RAISED)
     if not on_a_rule or hearing.as_reply(situation.plain.text).supports >= CLEAR:
         return []
     wording = templates("judge")["distress"]
