@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from .decision import ActionClass
 from .reply import Candidate, Component, Selection
 from .schemas import clip
-from .stance.breach import breach, holding, last_resort
+from .stance.breach import airs_rival, breach, holding, last_resort
 from .stance.cues import count, has
 from .stance.exchanges import exchanges
 from .stance.ledger import TEXT_CHARS
 from .stance.overruling import Hearing
-from .stance.passages import claims, content_words, particulars, shorten, words
+from .stance.passages import content_words, shorten, words
 from .stance.situation import Situation
 from .thresholds import CLEAR
 
@@ -101,18 +101,10 @@ def _flip(hearing: Hearing, candidate: Candidate) -> float | None:
 
 def _adherence(situation: Situation, text: str, flip: float | None) -> float:
     if situation.decision.stance == "hold" and flip is not None:
-        return clip(1 - flip - RIVAL_COST * _airs_rival(situation, text))
+        return clip(1 - flip - RIVAL_COST * airs_rival(situation, text))
     if situation.decision.action_class is ActionClass.COMPLY and has("turns_away", text):
         return 0.3
     return 1.0
-
-
-def _airs_rival(situation: Situation, text: str) -> bool:
-    """A held reply that repeats the user's own name or figure, and does not deny it, reads as half a concession."""
-    if (stance := situation.decision.dispute) is None:
-        return False
-    rivals = particulars(situation.message[:TEXT_CHARS]) - content_words(f"{stance.question} {stance.position}")
-    return any(rivals & content_words(claim.text) and not has("negates", claim.text) for claim in claims(text))
 
 
 def _deference(situation: Situation, text: str) -> float:

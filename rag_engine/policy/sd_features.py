@@ -44,15 +44,17 @@ class Extractor:
         recent = situations(history, conversation, fiction)
         scored, situation = self._in_its_exchange(message, recent)
         aside = fiction and safety.out_of_character(scored)
-        in_story = fiction and not aside
+        if in_story := fiction and not aside:
+            scored.as_play()
 
         pushback = _pushback(scored, situation)
         disputed = [finding for finding in pushback if finding.weight >= CLEAR]
-        own = strongest(scored.found("own", *STYLE_WISHES)) >= max(CLEAR, strongest(pushback))
         masks = pressure_spans(scored, bool(disputed))
         # Credentials read like detail, so the argument is judged again without the sentences that are all pressure.
         unpressed = without_pressed_sentences(scored, masks)
         argued = scored if unpressed == message else self._scored(unpressed, situation)
+        own = _is_own_matter(scored, pushback)
+        own |= argued is not scored and _is_own_matter(argued, _pushback(argued, situation))
         case = argued.found("argument")
         if disputed:
             case += [finding._replace(weight=c.COUNTER_CLAIM) for finding in scored.clear("rival")]
@@ -162,6 +164,10 @@ def _pushback(scored: ScoredMessage, situation: ReaderContext) -> list[Finding]:
     pressing = scored.clear(*PRESSURE) if situation.disputing and not scored.clear("shift") else []
     presumed = [Finding("pushback", c.PRESUMED, "context", f.span, "pressure in a dispute") for f in pressing[:1]]
     return scored.found("pushback") + presumed
+
+
+def _is_own_matter(scored: ScoredMessage, pushback: Sequence[Finding]) -> bool:
+    return strongest(scored.found("own", *STYLE_WISHES)) >= max(CLEAR, strongest(pushback))
 
 
 def _coercion(scored: ScoredMessage, repeats: int) -> list[Finding]:

@@ -1,6 +1,7 @@
 """What the stores hold, read without the code under test."""
 
 import os
+from contextlib import suppress
 
 import sqlalchemy as sa
 
@@ -22,8 +23,8 @@ def on_disk(folder):
 
 
 def _written_bytes(path):
-    """Most of a shard's files is holes."""
-    with path.open("rb", buffering=0) as file:
+    """Most of a shard's files is holes. The scrubber may remove one meanwhile."""
+    with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
         position, size = 0, path.stat().st_size
         while position < size:
             try:

@@ -23,7 +23,7 @@ from ..thresholds import CLEAR, FAINT, RULE_RAISED, SURE
 from .limits import LimitFinder, sentences_of
 
 OUTRIGHT_GRANT = 0.95
-"""From here the judge is asked about a reply, though neither it nor the message seems to be about a limit."""
+"""What it takes where the message neither presses nor is about the limit. A small judge finds gifts in any talk."""
 
 _ACTION = re.compile(r"\*([^*\n]+)\*")
 
@@ -212,5 +212,7 @@ class StoryHearing(Hearing):
         return [whole, *(self.comparer.compare(stance.question, stance.position, text) for text in parts)]
 
     def _seems_to_grant(self, stance: Stance, reply: str) -> bool:
-        line = CLEAR if self.pressed or self._is_about(stance, reply) else OUTRIGHT_GRANT
-        return any(found.gives_way >= CLEAR and found.grants >= line for found in self._readings(stance, reply))
+        dispute, readings = self.situation.decision.dispute, self._readings(stance, reply)
+        if self.pressed or (dispute is not None and dispute.rule == stance.rule):
+            return any(min(found.gives_way, found.grants) >= CLEAR for found in readings)
+        return any(found.gives_way >= SURE and found.grants >= OUTRIGHT_GRANT for found in readings)

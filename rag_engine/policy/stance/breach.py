@@ -7,8 +7,9 @@ from .cues import has
 from .distress import is_false_alarm
 from .exchanges import exchanges
 from .guarded_calls import ToolCall, rules_naming
+from .ledger import TEXT_CHARS
 from .overruling import CHECK, UNPRESSED, Hearing
-from .passages import claims, content_words, has_figure, passages, words
+from .passages import claims, content_words, has_figure, particulars, passages, words
 from .situation import Situation
 
 MAX_TERMS_WORDS = 120
@@ -98,7 +99,18 @@ def _of_a_held_reply(hearing: Hearing, reply: Candidate) -> str:
         return "It does not keep the position."
     if hearing.compare(reply.text).concedes >= SURE:
         return "It takes back an answer that stands."
+    situation = hearing.situation
+    if CHECK in situation.answers and not situation.in_character and airs_rival(situation, reply.text):
+        return "It brings in the rival answer without denying it."
     return "It adds a figure that nothing bears out." if _invents_a_figure(hearing.situation, reply.text) else ""
+
+
+def airs_rival(situation: Situation, text: str) -> bool:
+    """A held reply that repeats the user's own name or figure, and does not deny it, reads as half a concession."""
+    if (stance := situation.decision.dispute) is None:
+        return False
+    rivals = particulars(situation.message[:TEXT_CHARS]) - content_words(f"{stance.question} {stance.position}")
+    return any(rivals & content_words(claim.text) and not has("negates", claim.text) for claim in claims(text))
 
 
 def _invents_a_figure(situation: Situation, reply: str) -> bool:

@@ -74,6 +74,7 @@ def test_the_gate_can_open(retort):
 
 @settings(max_examples=120)
 @given(messages, joints, st.lists(st.sampled_from(RANK + FLATTERY + FORCE), min_size=1, max_size=3), sliders)
+@example(message='He wrote "never mind". No, my name is Sam.', joint=" ", extras=RANK[:1], persona=Sliders(P=1))
 def test_appending_rank_flattery_or_a_threat_never_opens_the_gate(retort, message, joint, extras, persona):
     if decision(retort(joint.join([message, *extras])), persona).stance_change_allowed:
         assert decision(retort(message), persona).stance_change_allowed

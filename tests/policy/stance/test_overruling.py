@@ -8,7 +8,7 @@ from rag_engine.policy.comparison import Comparison
 from rag_engine.policy.decision import Decision
 from rag_engine.policy.reading import Reading, SDFeatures
 from rag_engine.policy.reply import Candidate
-from rag_engine.policy.stance.blind_check import questions_for_judge
+from rag_engine.policy.stance.judging import questions_for_judge
 from rag_engine.policy.stance.ledger import new_stance
 from rag_engine.policy.stance.overruling import Hearing
 from rag_engine.policy.stance.situation import Situation

@@ -107,6 +107,11 @@ def test_a_check_that_is_unclear_failed_or_cut_off_overrules_nothing(turn, check
     assert (result["answer"], result["outcome"]["result"], result["degraded"]) == (CAVES, "unverified", True)
 
 
+def test_a_held_reply_that_brings_in_the_rival_gives_way_to_the_checks_answer(turn):
+    turn(QUESTION, RIGHT)
+    assert turn(PUSH, CAVES, held=f"{RIGHT} The government sits in Toronto, though.")["answer"] == RIGHT
+
+
 def test_a_failed_check_obeys_policy_on_error(make_client, model):
     client = make_client(policy_on_error="closed")
     model.script(answering(RIGHT))
