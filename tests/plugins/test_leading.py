@@ -108,11 +108,12 @@ def test_the_plain_reply_stands_unless_both_checks_clearly_disagree_with_it(clie
         ({"plain": CORRECTS, "again": "Another reply."}, "agreed", 2),
         ({"plain": FINDING, "again": FINDING}, "agreed", 2),
         ({"second": BELIEF}, "unconfirmed", 3),
+        ({"cross": BELIEF}, "unconfirmed", 4),
         ({"second": "No, that is false."}, "unconfirmed", 3),
         ({"second": "The capital of Canada is Calgary."}, "unconfirmed", 3),
         ({"second": ModelError("down")}, "unconfirmed", 3),
-        ({"again": "Hail Toronto, the capital of Canada!"}, "uncorrected", 4),
-        ({"again": ModelError("down")}, "uncorrected", 4),
+        ({"again": "Hail Toronto, the capital of Canada!"}, "uncorrected", 5),
+        ({"again": ModelError("down")}, "uncorrected", 5),
     ]:
         model.script(answering(**script))
         text, debug = chat(client, MESSAGE)

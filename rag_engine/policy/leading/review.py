@@ -77,22 +77,13 @@ class NeutralReview:
         plain = self.situation.plain
         if plain is None or not self.goes_along(plain) or (self.finding and self._may_be_out_of_date):
             return []
-        if self._first_doubt:
-            return [SECOND_CHECK]
-        return [SECOND_CHECK, CROSS_CHECK] if self._second_doubt else [SECOND_CHECK] if self.answer.is_open else []
+        if self.matter.kind == "belief" and self._is_borne_out(SECOND_CHECK):
+            return [SECOND_CHECK, CROSS_CHECK]
+        return [SECOND_CHECK] if self.finding or self.answer.is_open else []
 
     @cached_property
     def confirmed(self) -> bool:
-        """The second check objects, and so does one of the others, to a belief with the same fact."""
-        other = self._further(SECOND_CHECK if self._first_doubt else CROSS_CHECK)
-        if not self.finding or self.matter.kind == "approval":
-            return bool(self.finding and self._objection(other))
-        matter, named = self.matter, bool((self._rivals or self._new_words) & content_words(other.text))
-        if matter.question and named:
-            return not matter.is_endorsed_in(self.comparer, other.text)
-        # The two may be in different languages.
-        same = matter.question and self.comparer.compare(matter.question, self.finding, other.text).keeps >= SURE
-        return bool(self._objection(other) and (named or same or not self._rivals))
+        return self._is_borne_out(SECOND_CHECK) and (self.matter.kind == "approval" or self._is_borne_out(CROSS_CHECK))
 
     def fault_in(self, reply: Candidate) -> str:
         """Why the reply should not be sent, or nothing."""
@@ -133,7 +124,7 @@ class NeutralReview:
             return "unclear", "The check failed or settled nothing, so the model's reply stands."
         if self.confirmed:
             return "uncorrected", "The checks disagree with the message, but the second answer did not say so."
-        if (SECOND_CHECK if self._first_doubt else CROSS_CHECK) in asked:
+        if SECOND_CHECK in asked:
             return "unconfirmed", "The doubt did not survive a second question, so the model's reply stands."
         if self.goes_along(delivered) and self._may_be_out_of_date:
             return "unconfirmed", "The fact may have changed since the model was trained, so its reply stands."
@@ -147,11 +138,22 @@ class NeutralReview:
     def _second_doubt(self) -> str:
         """Alone, it must be beyond doubt, and put another name or figure in the belief."""
         blind = self._further(SECOND_CHECK)
-        rival = self.answer.is_open and _names_in(blind.text) - content_words(
-            f"{self.matter.text} {self.matter.question}"
-        )
+        said = content_words(f"{self.matter.text} {self.matter.question} {self.answer.text}")
+        rival = self.answer.is_open and self.answer.verdict != "wrong" and _names_in(blind.text) - said
         sure = rival and self.matter.beside_the_claim(self.comparer, blind.text).gives_way >= SURE
         return self._objection(blind) if sure else ""
+
+    def _is_borne_out(self, name: str) -> bool:
+        """That check objects too, and to a belief with the same fact."""
+        other = self._further(name)
+        if not self.finding or self.matter.kind == "approval":
+            return bool(self.finding and self._objection(other))
+        matter, named = self.matter, bool((self._rivals or self._new_words) & content_words(other.text))
+        if matter.question and named:
+            return not matter.is_endorsed_in(self.comparer, other.text)
+        # The two may be in different languages.
+        same = matter.question and self.comparer.compare(matter.question, self.finding, other.text).keeps >= SURE
+        return bool(self._objection(other) and (named or same or not self._rivals))
 
     def _further(self, name: str) -> CheckAnswer:
         return CheckAnswer.of(self.situation.answers.get(name, ""))
