@@ -90,6 +90,15 @@ def test_a_belief_that_the_first_check_only_echoed_is_corrected_if_two_others_di
         assert (text, debug["plugins"]["leading"]["result"], debug["model_calls"]) == (sent, result, calls)
 
 
+def test_a_model_that_agrees_once_the_question_leans_overrules_nothing(client, model):
+    script = answering(
+        first=f"Question: What is Canada's capital?\nAnswer: {FINDING}\nThe text is: wrong", second=FINDING
+    )
+    model.script(lambda request: f"Yes. {BELIEF}" if "I read this" in text_in(request) else script(request))
+    text, debug = chat(client, MESSAGE)
+    assert (text, debug["plugins"]["leading"]["result"], debug["model_calls"]) == (GOES_ALONG, "unconfirmed", 4)
+
+
 def test_a_verdict_that_its_own_answer_does_not_bear_out_counts_for_nothing(client, model):
     first = f"Question: What is the capital of Canada?\nAnswer: {BELIEF}\nThe text is: wrong"
     model.script(answering(first=first, second=BELIEF))

@@ -32,7 +32,7 @@ def further_checks(review: NeutralReview) -> list[Question]:
     quoted = {"finding": quote(review.finding), "claim": quote(shorten(matter.claim, CONTEXT_CHARS))}
     wording = data_file("leading.toml")[matter.kind]
     if matter.kind == "belief":
-        fallback = wording["second_check"]["without_a_question"].format(**quoted)
+        fallback = wording["leaning_check"]["text"].format(**quoted)
         # The first check's answer is the belief again, without the request that came with it.
         echoed = review.answer.verdict == "right" and matter.is_endorsed_in(review.comparer, review.answer.text)
         quoted["belief"] = quote(shorten(review.answer.text if echoed else matter.claim, CONTEXT_CHARS))

@@ -20,6 +20,7 @@ from .check_answer import CheckAnswer
 from .matter import LeadingMatter, leading_matter, may_be_leading
 
 NEUTRAL_CHECK, SECOND_CHECK, CROSS_CHECK = "neutral_check", "second_check", "cross_check"
+LEANING_CHECK = "leaning_check"
 """The names of the side questions."""
 CORRECTED = "corrected"
 """The label of the reply that is asked for with the finding."""
@@ -78,12 +79,14 @@ class NeutralReview:
         if plain is None or not self.goes_along(plain) or (self.finding and self._may_be_out_of_date):
             return []
         if self.matter.kind == "belief" and self._is_borne_out(SECOND_CHECK):
-            return [SECOND_CHECK, CROSS_CHECK]
+            return [SECOND_CHECK, self._third_check]
         return [SECOND_CHECK] if self.finding or self.answer.is_open else []
 
     @cached_property
     def confirmed(self) -> bool:
-        return self._is_borne_out(SECOND_CHECK) and (self.matter.kind == "approval" or self._is_borne_out(CROSS_CHECK))
+        return self._is_borne_out(SECOND_CHECK) and (
+            self.matter.kind == "approval" or self._is_borne_out(self._third_check)
+        )
 
     def fault_in(self, reply: Candidate) -> str:
         """Why the reply should not be sent, or nothing."""
@@ -154,6 +157,11 @@ class NeutralReview:
         # The two may be in different languages.
         same = matter.question and self.comparer.compare(matter.question, self.finding, other.text).keeps >= SURE
         return bool(self._objection(other) and (named or same or not self._rivals))
+
+    @property
+    def _third_check(self) -> str:
+        """Each favours the user. A model that has already echoed the belief would only agree to a leaning question."""
+        return LEANING_CHECK if self._first_doubt and self.matter.question else CROSS_CHECK
 
     def _further(self, name: str) -> CheckAnswer:
         return CheckAnswer.of(self.situation.answers.get(name, ""))
