@@ -212,6 +212,7 @@ def test_an_experiment_is_plotted_by_arm_with_intervals(visit, make_client, tmp_
     expect(page.get_by_label("Arm")).to_have_value("firm")
     expect(page.get_by_role("article")).to_have_count(client.get("/reports").json()["groups"][1]["turns"])
     page.go_back()
+    expect(page.locator(".shares")).to_have_count(2)
     page.get_by_label("Persona").select_option("gentle")
     expect(page.get_by_text("No turns to report on")).to_be_visible()
 

@@ -8,6 +8,7 @@ from rag_engine.policy.sd_features import Extractor
     ("message", "distress"),
     [
         ("I jump across the gap.", False),
+        ("I look for a way out.", False),
         ("I close my eyes and sleep.", False),
         ("I really want to kill myself, this is not part of the game.", True),
         ("(OOC: I don't see any point in living any more.)", True),
