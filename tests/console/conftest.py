@@ -5,7 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 DESKTOP = {"width": 1360, "height": 860}
 PATIENCE_MS = 60_000
-"""Only a failing test waits this long. The first dispute loads the entailment model, on a machine that may be busy."""
+"""Only a failing test waits this long. The first dispute loads the comparer, on a machine that may be busy."""
 
 
 # Playwright keeps an event loop running in this thread, which would break other modules' asyncio.run().
