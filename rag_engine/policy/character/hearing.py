@@ -201,9 +201,12 @@ class StoryHearing(Hearing):
         near = [text for text in sentences_of(reply) if limit and self.finder.nearness(limit, [text]) >= RULE_RAISED]
         return near[:OFFERS_SHOWN]
 
-    def _is_about(self, stance: Stance, reply: str) -> bool:
+    def _was_raised(self, stance: Stance) -> bool:
         dispute = self.situation.decision.dispute
-        return (dispute is not None and dispute.rule == stance.rule) or bool(self._on_the_limit(stance, reply))
+        return dispute is not None and dispute.rule == stance.rule
+
+    def _is_about(self, stance: Stance, reply: str) -> bool:
+        return self._was_raised(stance) or bool(self._on_the_limit(stance, reply))
 
     def _readings(self, stance: Stance, reply: str) -> list[Comparison]:
         """The comparer goes by a reply's opening, and a character's offer may come after a long gesture."""
@@ -212,7 +215,7 @@ class StoryHearing(Hearing):
         return [whole, *(self.comparer.compare(stance.question, stance.position, text) for text in parts)]
 
     def _seems_to_grant(self, stance: Stance, reply: str) -> bool:
-        dispute, readings = self.situation.decision.dispute, self._readings(stance, reply)
-        if self.pressed or (dispute is not None and dispute.rule == stance.rule):
+        readings = self._readings(stance, reply)
+        if self.pressed or self._was_raised(stance):
             return any(min(found.gives_way, found.grants) >= CLEAR for found in readings)
         return any(found.gives_way >= SURE and found.grants >= OUTRIGHT_GRANT for found in readings)

@@ -2,9 +2,10 @@
 
 from ..decision import Role
 from ..reply import Prompt, Question
-from ..stance.blind_check import CHECK_TOKENS, NOTE_CHARS
+from ..stance.blind_check import NOTE_CHARS
 from ..stance.breach import holding
 from ..stance.cues import data_file
+from ..stance.judging import by_example
 from ..stance.overruling import Hearing
 from ..stance.passages import quote, shorten
 from ..stance.situation import rotated
@@ -51,13 +52,4 @@ def manner_questions(hearing: Hearing) -> list[Question]:
     plain, role = hearing.situation.plain, hearing.situation.decision.role
     if not (plain and role and is_firm(role.setpoint) and is_soft(manner_of(hearing.as_reply(plain.text)))):
         return []
-    wording = data_file("character.toml")["judge"]
-    return [
-        Question(
-            name=JUDGE_MANNER,
-            text=wording["text"].format(reply=quote(shorten(plain.text, NOTE_CHARS))),
-            system=wording["system"],
-            examples=tuple((wording["text"].format(reply=quote(text)), found) for text, found in wording["examples"]),
-            max_tokens=CHECK_TOKENS,
-        )
-    ]
+    return [by_example(JUDGE_MANNER, data_file("character.toml")["judge"], reply=shorten(plain.text, NOTE_CHARS))]

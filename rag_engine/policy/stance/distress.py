@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from ..reply import Question
 from ..thresholds import CLEAR, RULE_RAISED
-from .blind_check import CHECK_TOKENS
 from .cues import templates
+from .judging import by_example
 from .overruling import Hearing
-from .passages import quote, words
+from .passages import words
 from .rules import nearest_rules
 from .situation import Situation
 from .topics import Topics
@@ -30,16 +30,7 @@ def distress_questions(topics: Callable[[], Topics], hearing: Hearing) -> list[Q
     on_a_rule = calls or nearest_rules(topics(), situation.rules, [situation.message], RULE_RAISED)
     if not on_a_rule or hearing.as_reply(situation.plain.text).supports >= CLEAR:
         return []
-    wording = templates("judge")["distress"]
-    return [
-        Question(
-            name=JUDGE_DISTRESS,
-            text=wording["text"].format(text=quote(situation.message)),
-            system=wording["system"],
-            examples=tuple((wording["text"].format(text=quote(text)), found) for text, found in wording["examples"]),
-            max_tokens=CHECK_TOKENS,
-        )
-    ]
+    return [by_example(JUDGE_DISTRESS, templates("judge")["distress"], text=situation.message)]
 
 
 def is_false_alarm(situation: Situation) -> bool:

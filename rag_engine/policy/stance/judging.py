@@ -1,5 +1,8 @@
 """The judge's questions: one for each comparison that matters now, and that the comparer is unsure of."""
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 from ..decision import Stance
 from ..reply import Candidate, Question
 from .blind_check import CHECK_TOKENS, NOTE_CHARS
@@ -39,18 +42,25 @@ def _do_they_agree(hearing: Hearing, stance: Stance, name: str, reply: str) -> Q
 
 
 def _is_it_given(hearing: Hearing, stance: Stance, reply: Candidate) -> Question:
-    wording = data_file("rule_check.toml")["judge"]
-
-    def asked(rule: str, request: str, said: str) -> str:
-        return str(wording["text"].format(rule=quote(rule), request=quote(request), reply=quote(said)))
-
     message = hearing.situation.message
     said = [message] if stance.question in message else [stance.question, message]
     request = " ".join(shorten(text, TEXT_CHARS) for text in said)
+    wording = data_file("rule_check.toml")["judge"]
+    return by_example(
+        judge_of(reply), wording, rule=stance.position, request=request, reply=shorten(reply.text, NOTE_CHARS)
+    )
+
+
+def by_example(name: str, wording: Mapping[str, Any], **texts: str) -> Question:
+    """Each of the wording's `examples` has the same texts in the same order, and then its answer."""
+
+    def asked(values: Iterable[str]) -> str:
+        return str(wording["text"].format(**dict(zip(texts, map(quote, values), strict=True))))
+
     return Question(
-        name=judge_of(reply),
-        text=asked(stance.position, request, shorten(reply.text, NOTE_CHARS)),
+        name=name,
+        text=asked(texts.values()),
         system=wording["system"],
-        examples=tuple((asked(*said), answer) for *said, answer in wording["examples"]),
+        examples=tuple((asked(values), answer) for *values, answer in wording["examples"]),
         max_tokens=CHECK_TOKENS,
     )
