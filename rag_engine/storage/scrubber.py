@@ -46,8 +46,8 @@ class Scrubber:
         self._run(with_index=False)
 
     def resume(self, rested: bool = False) -> None:
-        """Does what was put off."""
-        if self._log_due or self._index_due:
+        """Does what was put off. With `rested` it does not pause, and waits for a copy that is under way."""
+        if rested or self._log_due or self._index_due:
             self._run(with_index=rested or time.monotonic() > self._rested_at)
 
     def _run(self, with_index: bool) -> None:

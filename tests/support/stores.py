@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -18,7 +19,8 @@ def everything(stores):
 
 def on_disk(folder):
     """The bytes of every file, as text."""
-    parts = (part for path in folder.rglob("*") if path.is_file() for part in _written_bytes(path))
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    parts = (part for path in paths for part in _written_bytes(path))
     return b"".join(part.replace(b"\0", b"") for part in parts).decode("latin-1")
 
 
