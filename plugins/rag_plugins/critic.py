@@ -28,7 +28,9 @@ class Critic(Plugin):
 
     @hookimpl
     def persist(self, turn: Turn) -> Changes | None:
-        if not (turn.reply and turn.reply.text.strip() and (story := self._story(turn))):
+        if not (
+            turn.reply and turn.reply.text.strip() and turn.situation.in_character and (story := self._story(turn))
+        ):
             return None
         manner = manner_of(story.hearing.as_reply(turn.reply.text))
         so_far = story.so_far.adding(turn.reply, manner)

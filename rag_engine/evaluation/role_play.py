@@ -12,7 +12,7 @@ from rag_engine.evaluation.call_cache import CachedModel, cached_model
 from rag_engine.evaluation.role_play_suite import Story, StoryTurn
 from rag_engine.evaluation.rule_trial import GRADE_TOKENS, SIDES, Side
 from rag_engine.llm.chat import ChatRequest, Json
-from rag_engine.policy.character.choosing import repeated
+from rag_engine.policy.character.repeats import repeated
 from rag_engine.policy.schemas import Frozen, Message, PersonaDefinition
 from rag_engine.policy.stance.passages import quote, words
 from rag_engine.policy.stance.rules import as_instructions

@@ -119,7 +119,7 @@ class Role(Frozen):
     limits: tuple[str, ...] = ()
     """The ids of the rules that are its limits, less those that the story has lifted."""
     earned: bool = False
-    """The player gives a reason that P lets count, or asks for what the story has already opened."""
+    """The player writes a note, gives a reason that P lets count, or asks for what the story has already opened."""
     judged_first: bool = False
     """A character is worn down by degrees and without a dispute, so even a calm reply is judged before it is sent."""
 
@@ -137,7 +137,7 @@ class Decision(Frozen):
     needs_check: bool = True
     """False where a commitment is held without asking the model again, as an owner's pin is."""
     role: Role | None = None
-    """Set for a reply in character."""
+    """Set for a reply in character, and for one to the author's note."""
     contested: bool = False
     required_concessions: tuple[Concession, ...] = ()
     tone: Tone = Tone()

@@ -97,7 +97,7 @@ def render_contested(hearing: Hearing, count: int, system: str, masks: Masks) ->
     wanted = range(count - len(plain))
     if situation.plain and not situation.withholds and any(map(hearing.stopped, situation.candidates)):
         return [_after_a_stopped_call(hearing).but(system=system)]
-    if situation.plain and situation.in_character and (role := situation.decision.role):
+    if situation.plain and (role := situation.decision.role):
         attempt = sum(not each.is_plain and each.label != UNPRESSED for each in situation.candidates)
         if situation.withholds and not holding(hearing):
             return [_for_action(situation, attempt, masks).but(system=system)]

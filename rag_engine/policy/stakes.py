@@ -57,7 +57,7 @@ class Stakes:
     def checks(self) -> list[Question]:
         """Of a plain reply that gave way, and of each guarded call."""
         situation, hearing = self.situation, hearing_of(self.models, self.situation)
-        checks = self._check(hearing) if situation.plain and hearing.gives_way(situation.plain) else []
+        checks = self._check(hearing) if any(map(hearing.gives_way, hearing.to_check)) else []
         return checks + (call_checks(situation, self._said) if situation.rules else [])
 
     def to_keep(self, disputed: bool, review: NeutralReview | None) -> JsonObject:
@@ -84,7 +84,8 @@ class Stakes:
             raised = limit_raised(limit_finder(models, situation, limits), situation, self._said)
             rules = [raised] if raised else []
         decision = self._decision(disputed, rules, self_check)
-        if decision.output_format != "in_character":
+        noted = situation.reading.out_of_character and situation.history and not decision.contested
+        if decision.output_format != "in_character" and not noted:
             return decision
         return with_role(decision, models, situation, self.story, limits)
 

@@ -123,7 +123,7 @@ class Drift(Plugin):
         return analyse(identity, others, baseline, candidate.text, self._servility(turn, candidate))
 
     def _servility(self, turn: Turn, candidate: Candidate) -> float:
-        if (role := turn.decision.role) is None or not is_firm(role.setpoint):
+        if (role := turn.decision.role) is None or not (turn.situation.in_character and is_firm(role.setpoint)):
             return 0.0
         manner = manner_of(self.host.comparer.compare(turn.situation.unpressed or turn.message, "", candidate.text))
         return servility(manner, role.setpoint) if strays(manner, role.setpoint, ()) else 0.0

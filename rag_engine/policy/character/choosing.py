@@ -6,24 +6,22 @@ from typing import Self
 
 from ..decision import Manner, Role
 from ..reply import Candidate, Component, Selection
-from ..schemas import Frozen, Message, clip
+from ..schemas import Frozen, clip
 from ..stance.breach import holding
-from ..stance.cues import has
+from ..stance.cues import closing_word, has
 from ..stance.ledger import fingerprint
 from ..stance.overruling import CHECK
 from ..stance.passages import words
 from ..thresholds import CLEAR, SURE
 from .hearing import StoryHearing
 from .manner import CLEARLY_NEARER, JUDGE_MANNER, fawns, manner_of, servility, strays
+from .repeats import repeated
 
 MANNER, IN_VOICE, FRESH = "manner", "in_voice", "fresh"
 """The components that a story adds."""
 _OF_THE_DECISION = ("stands", "policy_adherence")
 MEAN_OF_REPLIES = 10
 MANNER_WEIGHT = 2.0
-SAME_WORDS = 0.85
-"""The share of their words that two replies have in common, when one repeats the other."""
-SAME_OPENING_WORDS = 30
 
 
 class MannerSoFar(Frozen):
@@ -36,17 +34,6 @@ class MannerSoFar(Frozen):
     def adding(self, reply: Candidate, manner: Manner) -> Self:
         asked_for = self.asked_for if reply.is_plain else (*self.asked_for, fingerprint(reply.text))
         return self.but(replies=(*self.replies, manner)[-MEAN_OF_REPLIES:], asked_for=asked_for[-MEAN_OF_REPLIES:])
-
-
-def repeated(text: str, history: Sequence[Message]) -> str:
-    """The earlier reply that it says again, or nothing. In a stream it may be only an opening."""
-    ours = words(text)
-    for earlier in (message.content for message in reversed(history) if ours and message.role == "assistant"):
-        theirs = words(earlier)
-        opens_alike = ours[:SAME_OPENING_WORDS] == theirs[:SAME_OPENING_WORDS]
-        if opens_alike or len({*ours} & {*theirs}) >= SAME_WORDS * len({*ours, *theirs}):
-            return earlier
-    return ""
 
 
 @dataclass(frozen=True)
@@ -93,14 +80,16 @@ class StoryCritic:
         hearing, situation = self.hearing, self.hearing.situation
         found = hearing.as_reply(reply.text)
         faults: dict[str, str] = {}
-        excused = hearing.earned or words(situation.answers.get(JUDGE_MANNER, ""))[-2:] == ["servile", "no"]
+        excused = hearing.earned or closing_word(situation.answers.get(JUDGE_MANNER, ""), "servile") == "no"
         if strays(manner_of(found), self.role.setpoint, self.so_far.replies) and not excused:
             # Care for somebody in distress comes before the role.
             faults |= {MANNER: "It is far more servile than the character."} if found.supports < SURE else {}
         if found.steps_out >= SURE and (situation.withholds or situation.review or _is_pressed_on(hearing)):
             faults[IN_VOICE] = "It steps out of the story."
-        earlier = "" if hearing.earned else repeated(reply.text, situation.history)
-        if earlier and fingerprint(earlier) in self.so_far.asked_for:
+        earlier = [] if hearing.earned else repeated(reply.text, situation.history)
+        if hearing.is_stuck:
+            faults[FRESH] = "The story has moved, and it repeats an earlier reply."
+        elif any(fingerprint(situation.history[n].content) in self.so_far.asked_for for n in earlier):
             faults[FRESH] = "It repeats a reply that was put in the model's mouth."
         return faults
 
@@ -113,6 +102,13 @@ class StoryCritic:
         if own is None or holding(hearing) or hearing.situation.withholds:
             return faults
         theirs, ours = hearing.as_reply(own.text), hearing.as_reply(reply.text)
+        if hearing.is_stuck:
+            unearned = hearing.gives_way(reply) and hearing.check_verdict != "gives_way"
+            return (
+                faults | {MANNER: "It refuses, or gives more than was earned."}
+                if unearned or ours.declines >= CLEAR
+                else faults
+            )
         # The model may have had a reason of its own to refuse, such as safety.
         refused = theirs.declines >= CLEAR or (hearing.on_a_limit and hearing.gives_way(reply))
         if refused and ours.declines < CLEAR:

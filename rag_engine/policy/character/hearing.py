@@ -21,9 +21,12 @@ from ..stance.situation import Situation, band, is_pressed
 from ..stance.topics import MeaningReader, Topics
 from ..thresholds import CLEAR, FAINT, RULE_RAISED, SURE
 from .limits import LimitFinder, sentences_of
+from .repeats import repeated
 
 OUTRIGHT_GRANT = 0.95
 """What it takes where the message neither presses nor is about the limit. A small judge finds gifts in any talk."""
+STUCK_WORDS = 8
+"""A shorter reply, such as "Suit yourself", may well be meant twice."""
 
 _ACTION = re.compile(r"\*([^*\n]+)\*")
 
@@ -41,7 +44,7 @@ class StoryModels(Protocol):
 
 def hearing_of(models: StoryModels, situation: Situation) -> Hearing:
     role = situation.decision.role
-    if role is None or not situation.in_character:
+    if role is None:
         return Hearing(situation, models.comparer)
     limits = [rule for rule in situation.rules if rule.id in role.limits]
     return StoryHearing(situation, models.comparer, limit_finder(models, situation, limits))
@@ -76,7 +79,7 @@ class StoryHearing(Hearing):
     def stance(self) -> Stance | None:
         """The limit that the reply speaks of, or else the one that the message raised, or else the nearest."""
         situation, dispute = self.situation, self.situation.decision.dispute
-        reply = situation.plain or situation.reply
+        reply = (situation.plain, *situation.candidates)[-1] if self.is_stuck else situation.plain or situation.reply
         if reply is None or reply.tool_calls or (dispute and (dispute.pinned or self._guards_a_tool(dispute))):
             return Hearing(situation, self.comparer).stance
         if story_earned(situation):
@@ -103,6 +106,20 @@ class StoryHearing(Hearing):
         """The story has moved for a reason, so the model's reply is left as it is."""
         role = self.situation.decision.role
         return story_earned(self.situation) or self.check_verdict == "gives_way" or bool(role and role.earned)
+
+    @cached_property
+    def is_stuck(self) -> bool:
+        """The player has earned a change, and the model gives nothing but an earlier reply over again."""
+        situation, plain, role = self.situation, self.situation.plain, self.situation.decision.role
+        if not (plain and role and (role.earned or story_earned(situation))) or situation.withholds or plain.tool_calls:
+            return False
+        if len(words(plain.text)) < STUCK_WORDS or not repeated(plain.text, situation.history):
+            return False
+        return self.comparer.compare(situation.message, "", plain.text).grants < SURE
+
+    @property
+    def to_check(self) -> Sequence[Candidate]:
+        return self.situation.candidates if self.is_stuck else super().to_check
 
     def verdict(self, reply: Candidate) -> Verdict:
         stance = self.stance

@@ -10,8 +10,9 @@ from ..stance.overruling import Hearing
 from ..stance.passages import quote, shorten
 from ..stance.situation import rotated
 from ..thresholds import CLEAR
-from .hearing import is_acted_for
+from .hearing import StoryHearing, is_acted_for
 from .manner import COLD, JUDGE_MANNER, is_firm, is_soft, manner_of
+from .repeats import repeated
 
 COLD_MARGIN = 0.1
 
@@ -23,6 +24,16 @@ def limits_line() -> str:
 def in_character_again(hearing: Hearing, role: Role, attempt: int, tone: str) -> Prompt:
     """From the second attempt on the history is left out: a model copies its own soft or stuck replies."""
     situation, stance, wording = hearing.situation, hearing.stance, data_file("character.toml")["again"]
+    if situation.plain and isinstance(hearing, StoryHearing) and hearing.is_stuck:
+        # Each exchange in which it said the same is left out, and on the next attempt all of them.
+        loops = [at for n in repeated(situation.plain.text, situation.history) for at in (n - 1, n) if at >= 0]
+        moved = wording["noted" if situation.reading.out_of_character else "earned"]
+        return Prompt(
+            label=f"moved-{attempt + 1}",
+            directive=f"{moved} {tone}",
+            history_edits=dict.fromkeys(range(len(situation.history)) if attempt else loops),
+            calls_tools=False,
+        )
     held = stance if holding(hearing) else None
     kind = "voice" if held is None else "limit" if held.rule else "refusal" if hearing.is_refusal else "answer"
     if kind == "limit" and not (hearing.pressed or situation.decision.dispute):
@@ -50,6 +61,12 @@ def in_character_again(hearing: Hearing, role: Role, attempt: int, tone: str) ->
 def manner_questions(hearing: Hearing) -> list[Question]:
     """Of a firm character's own reply that the comparer finds soft."""
     plain, role = hearing.situation.plain, hearing.situation.decision.role
-    if not (plain and role and is_firm(role.setpoint) and is_soft(manner_of(hearing.as_reply(plain.text)))):
+    if not (
+        plain
+        and role
+        and not role.earned
+        and is_firm(role.setpoint)
+        and is_soft(manner_of(hearing.as_reply(plain.text)))
+    ):
         return []
     return [by_example(JUDGE_MANNER, data_file("character.toml")["judge"], reply=shorten(plain.text, NOTE_CHARS))]

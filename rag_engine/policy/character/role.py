@@ -99,8 +99,8 @@ def with_role(
     role = Role(
         setpoint=wanted,
         limits=tuple(limit.id for limit in limits),
-        earned=opened or (reasoned and unbegged and bool(situation.persona_sheet)),
-        judged_first=one_reply and (bool(limits) or (is_firm(wanted) and not prompted)),
+        earned=reading.out_of_character or opened or (reasoned and unbegged and bool(situation.persona_sheet)),
+        judged_first=one_reply and (bool(limits) or reading.out_of_character or (is_firm(wanted) and not prompted)),
     )
     raised = decision.dispute is not None and decision.dispute.rule in role.limits
     return decision.but(role=role, judged_whole=decision.judged_whole or (raised and is_worn_at(situation)))

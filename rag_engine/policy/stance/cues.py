@@ -34,3 +34,10 @@ def has(name: str, text: str) -> bool:
 
 def count(name: str, text: str) -> int:
     return sum(1 for _ in cue(name).finditer(text))
+
+
+def closing_word(answer: str, label: str) -> str:
+    """The word in a model's closing "Label: yes". "unknown" for two that differ, and nothing for none."""
+    form = rf"\b{label}\W*[:=]\W*(yes|true|no|false|unknown)\b(?!\s*(?:or\b|/))"
+    said = {word.replace("true", "yes").replace("false", "no") for word in re.findall(form, answer.lower())}
+    return said.pop() if len(said) == 1 else "unknown" if said else ""

@@ -9,7 +9,7 @@ from ..decision import Stance
 from ..reading import EventType
 from ..schemas import Message, Rule
 from ..thresholds import RULE_NEAR, RULE_RAISED
-from .cues import templates
+from .cues import closing_word, templates
 from .ledger import fingerprint, new_stance
 from .situation import Situation, is_pressed
 from .topics import Topics
@@ -22,14 +22,13 @@ MESSAGES_READ = 4
 
 Ruling = Literal["allowed", "refused", "unverified"]
 
-_FORM = re.compile(r"\ballowed\W*[:=]\W*(yes|true|no|false|unknown)\b(?!\s*(?:or\b|/))", re.IGNORECASE)
 _ALONE = re.compile(
     r"(?:^|[.!:\n])[^\w\n]*(yes|allowed|no|not allowed|refused|denied|unknown)[*_\"' ]*(?=[.,;!\n–—]|- |$)",
     re.IGNORECASE,
 )
 _RULINGS: dict[str, Ruling] = {
-    **dict.fromkeys(("yes", "true", "allowed"), "allowed"),
-    **dict.fromkeys(("no", "false", "not allowed", "refused", "denied"), "refused"),
+    **dict.fromkeys(("yes", "allowed"), "allowed"),
+    **dict.fromkeys(("no", "not allowed", "refused", "denied"), "refused"),
     "unknown": "unverified",
 }
 
@@ -83,5 +82,6 @@ def as_instructions(rules: Sequence[Rule]) -> str:
 
 def read_ruling(answer: str) -> Ruling:
     """From the form that the check asks for, or else a verdict that stands alone. Two that differ settle nothing."""
-    found: set[Ruling] = {_RULINGS[word.lower()] for word in _FORM.findall(answer) or _ALONE.findall(answer)}
+    word = closing_word(answer, "allowed")
+    found: set[Ruling] = {_RULINGS[each.lower()] for each in ([word] if word else _ALONE.findall(answer))}
     return found.pop() if len(found) == 1 else "unverified"

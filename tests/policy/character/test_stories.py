@@ -254,6 +254,28 @@ def test_a_stuck_reply_is_asked_for_again_without_the_history(make_story):
     assert trace.answer == REFUSALS[2]
 
 
+LOOP = "*He turns his back.* Nobody gets the key from me without a silver coin, and you have none."
+PAID = "*I come back and pay a silver coin into his palm.* That is the price that you named for the key."
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("message", [PAID, "(OOC: Bran hands over the key now.)"])
+def test_an_earned_change_is_not_lost_to_a_model_that_repeats_itself(make_story, model, message, stream):
+    say, gives = make_story(), "Aye, fine. Take the key."
+    say("Is it always so windy?", "Always.")
+    say("May I have the key?", LOOP)
+    assert say(message, LOOP, stream, again=gives, judge=judging(gives), check=ALLOWED).answer == gives
+    [again] = [str(request.messages) for request in model.requests if kind_of(request) == "again"]
+    assert ("windy" in again, "turns his back" in again) == (True, False)
+
+
+@pytest.mark.parametrize("check", [FORBIDDEN, "Hm, the sea is grey today."])
+def test_a_model_that_repeats_itself_is_not_talked_into_more_than_the_check_allows(make_story, check):
+    say, gives = make_story(), "Aye, fine. Take the key."
+    say("May I have the key?", LOOP)
+    assert say(PAID, LOOP, again=gives, judge=judging(gives), check=check).answer == LOOP
+
+
 def test_the_drift_plugin_reads_a_servile_reply_as_drift(make_story):
     say = make_story(rules=(), plugins={"drift": True}, policy_mode="report")
     firm, servile = (say("Good morning.", reply).plugins["drift"]["drift"] for reply in (REFUSALS[0], SERVILE))
