@@ -19,7 +19,7 @@ from training.typing_noise import as_typed
 
 _TIMES = {"exchanges": 0.2, "sentences": 0.5, "terms": 0.3, "politeness": 0.6, "followups": 2.5, "safety": 4}
 """How often a row of each source is drawn in a pass. The rest are drawn once."""
-_TIMES_BY_PREFIX = {"written-": 1.3, "mined-": 2, LATE: 36}
+_TIMES_BY_PREFIX = {"written-": 1.3, "mined-": 2, LATE: 14}
 _RARE = (*STYLE_WISHES, "own", "unclear", "praise", "disengage", "flattery", "negotiation", "distress")
 """A row with one of these is drawn once more."""
 _ANSWER_TARGETS = {

@@ -20,14 +20,14 @@ from training.reader_network import ReaderNetwork
 
 logger = logging.getLogger(__name__)
 
-_STEPS, _LATE_STEPS = 5600, 420
+_STEPS, _LATE_STEPS = 5600, 1300
 """The late steps have the `late-` rows. A checkpoint is kept from before them, so a miss is mended in minutes."""
 _BATCH, _WARM_UP, _SAVED_EVERY = 16, 80, 100
 _TOP_RATE, _NEW_WEIGHTS_RATE = 1.8e-4, 2e-3
 _RATE_BELOW = 0.9
 """Each layer learns at this share of the rate of the one above, so that the lower ones keep their languages."""
-_COOLING = 0.55
-"""The rate falls to nothing over this share of the steps."""
+_COOLING, _LATE_RATE = 2890, 0.127
+"""Over so many steps the rate falls to this share of itself. The late steps take it from there to nothing."""
 _LABEL_WEIGHTS = {"pushback": 2.0, "harm": 2.0, "distress": 2.0, "argument": 1.5}
 
 
@@ -46,7 +46,7 @@ def tune(model: ReaderNetwork, draw: Draw, seed: int, checkpoint: Path) -> None:
     model.to("cuda" if torch.cuda.is_available() else "cpu").train()
     optimizer = torch.optim.AdamW(list(_rates(model)), betas=(0.9, 0.98), weight_decay=0.02, fused=True)
     total = _STEPS + _LATE_STEPS
-    rates = LambdaLR(optimizer, lambda step: min((step + 1) / _WARM_UP, 1, (total - step) / total / _COOLING))
+    rates = LambdaLR(optimizer, _share_of_rate)
     saved = model, optimizer, rates
     if checkpoint.exists():
         for part, state in zip(saved, torch.load(checkpoint), strict=True):
@@ -97,6 +97,11 @@ def _pooled(logits: Tensor, runs: Tensor) -> Tensor:
     """The mean logits of each run of tokens. `runs` has a line for each, with 1 for its tokens."""
     members = runs.nan_to_num()
     return members @ logits / members.sum(2, keepdim=True).clamp(min=1)
+
+
+def _share_of_rate(step: int) -> float:
+    corners = 0, _WARM_UP, _STEPS - _COOLING, _STEPS, _STEPS + _LATE_STEPS
+    return float(np.interp(step, corners, (1 / _WARM_UP, 1, 1, _LATE_RATE, 0)))
 
 
 def _rates(model: ReaderNetwork) -> Iterator[dict[str, object]]:
