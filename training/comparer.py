@@ -35,7 +35,10 @@ _REPEATS = 4
 """How often a pass sees each free-form row."""
 _PASSES = 3
 _LAST_ROWS, _LATE_REPEATS, _ROWS_PER_LATE_MATTER = 8000, 12, 36
-"""A short last pass gives the `late` rows weight, among a sample of the others."""
+"""A short last pass gives weight to the `late` rows and the public debates, among a sample of the others.
+
+Long model-written debates, stressed in this way, made it worse on the public ones.
+"""
 _RATE = 3e-3
 _BATCH_TOKENS = 1400
 _SMOOTHING = 0.02
@@ -84,7 +87,8 @@ def train_comparer(public: Path, work: Path, seed: int) -> None:
     chance = random.Random(seed)
     encode = StateCache(load_encoder().states, work / "states.sqlite")
     rare = (read_free_rows("free") + read_free_rows("late")) * _REPEATS
-    rare += debate_rows(public / "flips.jsonl", held_out=False) * 2
+    debates = debate_rows(public / "flips.jsonl", held_out=False)
+    rare += debates * 2
     rare += matter_rows(_ROWS_PER_MATTER, chance)
     combined = combined_rows(_COMBINED_ROWS, seed)
     examples = _examples(combined + public_rows(public, combined, seed) + rare)
@@ -100,7 +104,7 @@ def train_comparer(public: Path, work: Path, seed: int) -> None:
         torch.save(saved.state_dict(), checkpoint)
     chance.seed(seed)
     late = [*read_free_rows("late") * _LATE_REPEATS, *matter_rows(_ROWS_PER_LATE_MATTER, chance, LATE)]
-    last = chance.sample(examples, _LAST_ROWS) + _examples(late)
+    last = chance.sample(examples, _LAST_ROWS) + _examples(late + debates * _REPEATS)
     _fit(network, _batches(last, chance), reduced, _RATE / 5)
     calibration = _examples(read_free_rows("calibration"))
     model = _Calibrated(reduction, network, _temperature(network, calibration, reduced)).eval()
