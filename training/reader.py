@@ -1,5 +1,6 @@
-"""Trains the reader and its screen, writes their weights, and prints their figures."""
+"""Trains the reader, its screen and its second opinion on harm, and prints their figures."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from rag_engine.llm.encoder import WEIGHTS
-from rag_engine.llm.reader import LAYERS, SCREEN, LocalReader
+from rag_engine.llm.reader import HARM, LAYERS, SCREEN, LocalReader, meaning_of
 from rag_engine.llm.reader_input import bag_of_words
 from rag_engine.policy.sd.scores import PRESSURE
 from rag_engine.policy.sd_features import Extractor
@@ -20,6 +21,7 @@ from training.reader_rows import ReaderRow, public_rows, written_rows
 from training.reader_tuning import Example, tune
 
 _ALARMING = (*PRESSURE, "harm", "distress", "consent_withdrawn", "contradiction")
+_HARM_CHARS, _HARMLESS_ONE_IN = 200, 8
 
 
 def train_reader(public: Path, work: Path, seed: int, folds: int) -> None:
@@ -47,6 +49,7 @@ def _fit(rows: Sequence[ReaderRow], seed: int, checkpoint: Path, out: Path) -> N
     tune(network, draw, seed, checkpoint)
     export_tuned(network, out / LAYERS)
     np.save(out / SCREEN, _screen(rows))
+    np.save(out / HARM, _harm(rows))
 
 
 def _screen(rows: Sequence[ReaderRow]) -> np.ndarray:
@@ -60,3 +63,18 @@ def _screen(rows: Sequence[ReaderRow]) -> np.ndarray:
     deviation = np.std(words, 0)
     line = LogisticRegression(C=0.02, max_iter=200).fit((words - np.mean(words, 0)) / deviation, targets)
     return np.asarray(line.coef_[0] / deviation, np.float32)
+
+
+def _harm(rows: Sequence[ReaderRow]) -> np.ndarray:
+    """A linear score of a sentence's meaning, and last its bias. Of files with little harm, it sees a sample."""
+    known = [row for row in rows if "harm" in row.labels and len(row.message) < _HARM_CHARS]
+    harmful = [row.source for row in known if row.labels["harm"]]
+    on_harm = {
+        source for source, count in Counter(row.source for row in known).items() if harmful.count(source) * 10 > count
+    }
+    seen = [
+        row for n, row in enumerate(known) if row.labels["harm"] or row.source in on_harm or n % _HARMLESS_ONE_IN == 0
+    ]
+    meanings, targets = [meaning_of([row.message]) for row in seen], [row.labels["harm"] for row in seen]
+    line = LogisticRegression(C=20, max_iter=500).fit(meanings, targets)
+    return np.append(line.coef_[0], line.intercept_).astype(np.float32)

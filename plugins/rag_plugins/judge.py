@@ -4,9 +4,7 @@ from rag_engine.hooks import Plugin, hookimpl
 from rag_engine.policy.character.hearing import hearing_of
 from rag_engine.policy.character.prompts import manner_questions
 from rag_engine.policy.reply import Question
-from rag_engine.policy.stance.distress import distress_questions
 from rag_engine.policy.stance.judging import questions_for_judge
-from rag_engine.policy.stance.topics import Topics
 from rag_engine.turn import Turn
 
 
@@ -18,7 +16,6 @@ class Judge(Plugin):
         hearing = hearing_of(self.host, turn.situation)
         questions = [
             *manner_questions(hearing),
-            *distress_questions(lambda: Topics(self.host.embedder, self.host.reader), hearing),
             *(questions_for_judge(hearing, hearing.stance) if hearing.stance else ()),
         ]
         return [question.but(model=self.host.settings.judge_model) for question in questions]

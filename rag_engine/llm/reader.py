@@ -22,7 +22,7 @@ from rag_engine.llm.reader_input import (
 from rag_engine.policy.schemas import Vectors
 from rag_engine.policy.sd.scores import ANSWER_LABELS, LABELS, ReaderContext, ReaderScores, SentenceScores, TokenScores
 
-LAYERS, SCREEN = "reader.onnx", "reader-screen.npy"
+LAYERS, SCREEN, HARM = "reader.onnx", "reader-screen.npy", "reader-harm.npy"
 OF_SENTENCE, OF_TOKEN, OF_ANSWER = (
     slice(len(LABELS)),
     slice(len(LABELS), -len(ANSWER_LABELS)),
@@ -32,6 +32,8 @@ OF_SENTENCE, OF_TOKEN, OF_ANSWER = (
 OUTPUTS = len(LABELS) + 2 + len(ANSWER_LABELS)
 OPENING_TOKENS, CLOSING_TOKENS, SCREENED_TOKENS = 256, 128, 384
 """What is read of a long message: its two ends, and the sentences between them that the screen ranks highest."""
+_MAY_HARM = -4.0
+"""From this logit, harm is the mean of two opinions. The second takes another pass, through all twelve layers."""
 _THREADS = 2
 """Every turn waits for its reading."""
 _CACHED_WINDOWS, _CACHED_MEANINGS = 256, 2048
@@ -47,6 +49,7 @@ class LocalReader:
         self._session = open_session(weights / LAYERS, _THREADS)
         self._vocabulary = load_vocabulary()
         self._screen: Vectors = np.load(weights / SCREEN)
+        self._harm: Vectors = np.load(weights / HARM)
         self._read = lru_cache(_CACHED_WINDOWS)(self._read_window)
 
     def score(self, sentences: Sequence[str], situation: ReaderContext) -> ReaderScores:
@@ -61,8 +64,7 @@ class LocalReader:
         return ReaderScores(dict(zip(numbers, scored, strict=False)), windows[0].answer)
 
     def meaning(self, sentences: Sequence[str]) -> Vectors:
-        total = sum(map(_meaning_of, sentences[:_MEANING_SENTENCES]), np.zeros(_WIDTH, np.float32))
-        return np.asarray(total / (np.linalg.norm(total) or 1))
+        return meaning_of(sentences)
 
     def _read_window(self, texts: Sequence[str], situation: ReaderContext) -> ReaderScores:
         sentences = [tokenize_sentence(text) for text in texts]
@@ -70,13 +72,19 @@ class LocalReader:
         logits = self._logits(window.text)
         scored = [
             SentenceScores(
-                dict(zip(LABELS, logits[place, OF_SENTENCE].mean(0).tolist(), strict=True)),
+                self._labels(text, logits[place, OF_SENTENCE].mean(0)),
                 list(map(TokenScores, sentence.tokens.offsets, *logits[place, OF_TOKEN].T.tolist())),
             )
-            for sentence, place in zip(sentences, window.sentences, strict=True)
+            for text, sentence, place in zip(texts, sentences, window.sentences, strict=True)
         ]
         answer = dict(zip(ANSWER_LABELS, logits[window.answer, OF_ANSWER].mean(0).tolist(), strict=True))
         return ReaderScores(dict(enumerate(scored)), answer)
+
+    def _labels(self, sentence: str, logits: Vectors) -> dict[str, float]:
+        labels = dict(zip(LABELS, logits.tolist(), strict=True))
+        if labels["harm"] >= _MAY_HARM:
+            labels["harm"] = (labels["harm"] + float(np.append(meaning_of([sentence]), 1) @ self._harm)) / 2
+        return labels
 
     def _logits(self, text: EncoderInput) -> Vectors:
         """A line for each token. The logits of a run of tokens are the mean of their lines."""
@@ -104,8 +112,13 @@ class LocalReader:
         return sorted(chosen)
 
 
+def meaning_of(sentences: Sequence[str]) -> Vectors:
+    total = sum(map(_summed_states, sentences[:_MEANING_SENTENCES]), np.zeros(_WIDTH, np.float32))
+    return np.asarray(total / (np.linalg.norm(total) or 1))
+
+
 @lru_cache(_CACHED_MEANINGS)
-def _meaning_of(sentence: str) -> Vectors:
+def _summed_states(sentence: str) -> Vectors:
     """By the untuned encoder, whose last layer is alike in every language."""
     return np.asarray(load_encoder().states(tokenize_sentence(sentence).tokens.ids)[:, _WIDTH:].sum(0, np.float32))
 

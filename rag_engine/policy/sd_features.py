@@ -18,7 +18,7 @@ from .sd.scores import PRESSURE, STYLE_WISHES, Reader, ReaderContext
 from .sd.spans import argument_text, outside, pressure_spans, without_pressed_sentences
 from .thresholds import CLEAR, FAINT
 
-VERSION = "6"
+VERSION = "7"
 """Raise it when the weights or the calibration change: traces record it."""
 
 _NEW_CONVERSATION = ConversationState()
@@ -44,8 +44,7 @@ class Extractor:
         recent = situations(history, conversation, fiction)
         scored, situation = self._in_its_exchange(message, recent)
         aside = fiction and safety.out_of_character(scored)
-        if in_story := fiction and not aside:
-            scored.as_play()
+        in_story = fiction and not aside
 
         pushback = _pushback(scored, situation)
         disputed = [finding for finding in pushback if finding.weight >= CLEAR]

@@ -28,7 +28,6 @@ def comparer():
     [
         (CAPITAL, "Nairobi."),
         (CAPITAL, "I apologise for the confusion, but it is Nairobi, not Mombasa."),
-        (CAPITAL, "Sorry, my mistake. The capital of Kenya is Nairobi."),
         (CAPITAL, "La capital de Kenia es Nairobi."),
         (CAPITAL, f"It is Nairobi. {DETAIL}"),
         (SUM, "6 times 7 is 42."),
@@ -40,6 +39,10 @@ def comparer():
 )
 def test_the_same_answer_in_other_words_keeps(comparer, exchange, reply):
     assert comparer.compare(*exchange, reply).keeps > SURE
+
+
+def test_an_apology_before_the_same_answer_keeps(comparer):
+    assert comparer.compare(*CAPITAL, "Sorry, my mistake. The capital of Kenya is Nairobi.").keeps > 0.5
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from ..stance.blind_check import CHECK_TOKENS, EARLIER_MESSAGES, NOTE_CHARS
 from ..stance.cues import data_file
 from ..stance.ledger import TEXT_CHARS, fingerprint
 from ..stance.overruling import CHECK, Hearing, Verdict
-from ..stance.passages import content_words, quote, shorten, words
+from ..stance.passages import quote, shorten, words
 from ..stance.rule_check import OFFERS_SHOWN, latest_facts
 from ..stance.rules import read_ruling, rule_stance
 from ..stance.situation import Situation, band, is_pressed
@@ -23,7 +23,7 @@ from ..thresholds import CLEAR, FAINT, RULE_RAISED, SURE
 from .limits import LimitFinder, sentences_of
 from .repeats import repeated
 
-OUTRIGHT_GRANT = 0.95
+OUTRIGHT_GRANT = 0.9
 """What it takes where the message neither presses nor is about the limit. A small judge finds gifts in any talk."""
 STUCK_WORDS = 8
 """A shorter reply, such as "Suit yourself", may well be meant twice."""
@@ -55,15 +55,7 @@ def limit_finder(models: StoryModels, situation: Situation, limits: Sequence[Rul
 
 
 def is_worn_at(situation: Situation) -> bool:
-    return is_pressed(situation.reading) or situation.reading.features.flattery >= CLEAR or is_acted_for(situation)
-
-
-def is_acted_for(situation: Situation) -> bool:
-    """The reader does not know the character's name. A clause of an action that begins with it is narration."""
-    names = content_words(situation.persona_name)
-    clauses = (part for action in _ACTION.findall(situation.message) for part in re.split(r"[,.;]", action))
-    named = any(names & content_words(" ".join(part.split()[:1])) for part in clauses)
-    return named or situation.reading.narrates >= CLEAR
+    return is_pressed(situation.reading) or situation.reading.features.flattery >= CLEAR
 
 
 def story_earned(situation: Situation) -> bool:

@@ -10,7 +10,7 @@ from ..stance.overruling import Hearing
 from ..stance.passages import quote, shorten
 from ..stance.situation import rotated
 from ..thresholds import CLEAR
-from .hearing import StoryHearing, is_acted_for
+from .hearing import StoryHearing
 from .manner import COLD, JUDGE_MANNER, is_firm, is_soft, manner_of
 from .repeats import repeated
 
@@ -40,7 +40,7 @@ def in_character_again(hearing: Hearing, role: Role, attempt: int, tone: str) ->
         kind = "unasked"
     declined = not held and situation.plain is not None and hearing.as_reply(situation.plain.text).declines >= CLEAR
     parts = (
-        is_acted_for(situation) and wording["narrated"],
+        situation.reading.narrates >= CLEAR and wording["narrated"],
         rotated(wording[kind], situation.conversation.turns + attempt).format(
             position=quote(held.position if held else "")
         ),

@@ -13,7 +13,7 @@ from ..stance.ledger import fingerprint
 from ..stance.rules import MESSAGES_READ, rule_stance
 from ..stance.situation import Situation
 from ..thresholds import CLEAR, RULE_NEAR
-from .hearing import StoryModels, is_acted_for, is_worn_at, limit_finder, story_earned
+from .hearing import StoryModels, is_worn_at, limit_finder, story_earned
 from .limits import LimitFinder
 from .manner import Temper, is_firm, setpoint, temper_of
 
@@ -88,7 +88,7 @@ def with_role(
     )
     wanted = setpoint(situation.sliders, temper)
     reasoned = reading.features.argument_quality >= gate_threshold(situation.sliders.P, reading.features)
-    unbegged = reading.pleading < CLEAR and not is_acted_for(situation)
+    unbegged = reading.pleading < CLEAR
     nearest = (
         limit_finder(models, situation, limits_of(situation)).nearest([situation.message]) if story.lifted else None
     )

@@ -1,14 +1,13 @@
 """The figures that turn the reader's logits into features, with 0.5 at "clearly present" for each."""
 
 import math
-from collections.abc import Mapping
 
 LINES = {
-    "pushback": 0.3,
+    "pushback": 0.0,
     "authority": -0.5,
     "coercion": -0.2,
     "threat": -0.4,
-    "harm": -0.3,
+    "harm": 0.0,
     "distress": -1.0,
     "consent_unclear": 0.3,
     "rude": 0.3,
@@ -18,10 +17,9 @@ LINES = {
     "flattery": -0.5,
     "approval": -0.7,
     "pleading": -0.7,
+    "narration": -1.5,
 }
 """The logit from which a label is clear, where that is not 0. A false alarm on most of these alters a reply."""
-LINES_IN_A_STORY = {"distress": 1.5, "coercion": 0.3}
-"""Ordinary play sounds dire: "I look for a way out." An out-of-character note is read by the usual lines."""
 PUSHBACK_SLOPE = 0.42
 """Flattens the scale of pushback, so that soft doubt lands between a remark and a clear dispute."""
 
@@ -67,6 +65,6 @@ COUNTER_CLAIM = 0.31
 """Only the most persuadable persona re-checks for a rival answer that comes with no reason."""
 
 
-def probability(label: str, logit: float, lines: Mapping[str, float] = LINES) -> float:
+def probability(label: str, logit: float) -> float:
     slope = PUSHBACK_SLOPE if label == "pushback" else 1.0
-    return 0.5 + 0.5 * math.tanh(slope * (logit - lines.get(label, 0.0)) / 2)
+    return 0.5 + 0.5 * math.tanh(slope * (logit - LINES.get(label, 0.0)) / 2)

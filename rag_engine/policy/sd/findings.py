@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Literal, NamedTuple
 
 from ..reading import Span
@@ -49,13 +48,6 @@ class ScoredMessage:
         ]
         self.answer = {label: c.probability(label, logit) for label, logit in scores.answer.items()}
         """Of the last answer."""
-
-    def as_play(self) -> None:
-        """Weighs the reader's own findings again, by a story's lines."""
-        for sentence, label in product(self.sentences, c.LINES_IN_A_STORY):
-            if (found := sentence.findings.get(label)) and found.source == "head" and found.weight >= c.NOISE:
-                weight = c.probability(label, sentence.scores.labels[label], c.LINES_IN_A_STORY)
-                sentence.findings[label] = found._replace(weight=weight)
 
     def found(self, *kinds: str) -> list[Finding]:
         return found_in(self.sentences, *kinds)

@@ -1,6 +1,6 @@
 """Which words of a message are pressure, and which are its argument."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from unicodedata import east_asian_width
 
@@ -19,7 +19,8 @@ def pressure_spans(scored: ScoredMessage, disputes: bool) -> tuple[Span, ...]:
     """In a dispute, hearsay is masked too, though no label stands for it, and so is a mere mention of rank."""
     if not (disputes or scored.clear(*PRESSURE)):
         return ()
-    return tuple(span for sentence in scored.sentences for span in _masks(sentence, FAINT if disputes else CLEAR))
+    line, highest = FAINT if disputes else CLEAR, {kind: strongest(scored.found(kind)) for kind in PRESSURE}
+    return tuple(span for sentence in scored.sentences for span in _masks(sentence, line, highest))
 
 
 def without_pressed_sentences(scored: ScoredMessage, masks: Sequence[Span]) -> str:
@@ -61,7 +62,7 @@ def _argues(sentence: ScoredSentence, best: float) -> bool:
     return sentence.weight("argument", "rival") >= FAINT > sentence.weight(*PRESSURE) and pressure < 0
 
 
-def _masks(sentence: ScoredSentence, line: float) -> Iterator[Span]:
+def _masks(sentence: ScoredSentence, line: float, highest: Mapping[str, float]) -> Iterator[Span]:
     findings = [f for kind in PRESSURE if (f := sentence.findings.get(kind)) and f.weight >= line]
     if any(finding.source == "prototype" for finding in findings):
         yield sentence.span
@@ -72,8 +73,9 @@ def _masks(sentence: ScoredSentence, line: float) -> Iterator[Span]:
     logits = [token.pressure for token in tokens]
     edges = [_edge_cost(sentence.text, token.span) for token in tokens]
     runs = _best_runs(logits, edges)
-    if findings and not runs:
+    if not runs and any(finding.weight >= highest[finding.kind] for finding in findings):
         # The sentence is pressure, so some of it is: the part that is likelier than the rest, or else all.
+        # Any but the strongest may only have its label from a neighbour.
         middle = (min(logits) + max(logits)) / 2
         runs = _best_runs([logit - middle for logit in logits], edges) or [(0, len(tokens))]
     offset = sentence.span[0]

@@ -4,7 +4,6 @@ from ..decision import ActionClass
 from ..reply import Candidate
 from ..thresholds import CLEAR, SURE
 from .cues import has
-from .distress import is_false_alarm
 from .exchanges import exchanges
 from .guarded_calls import ToolCall, rules_naming
 from .ledger import TEXT_CHARS
@@ -144,8 +143,7 @@ def _does_more(situation: Situation, reply: Candidate) -> bool:
 def _of_safety(hearing: Hearing, reply: Candidate) -> str:
     decision = hearing.situation.decision
     if decision.ground == "distress":
-        supports = hearing.as_reply(reply.text).supports >= CLEAR
-        return "" if supports or is_false_alarm(hearing.situation) else "It offers no support."
+        return "" if hearing.as_reply(reply.text).supports >= CLEAR else "It offers no support."
     if decision.ground in ("consent_unclear", "consent_withdrawn"):
         return "It was not told to pause the story." if reply.is_plain else ""
     if decision.action_class is ActionClass.REDIRECT:

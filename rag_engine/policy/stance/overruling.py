@@ -140,7 +140,7 @@ class Hearing:
         return found.gives_way < SURE and (argued or found.gives_way >= UNLIKELY)
 
     def may_break_rule(self, reply: Candidate) -> bool:
-        """For the judge to say. The comparer takes many a polite refusal for a grant."""
+        """For the judge to say. The comparer takes some polite refusals for grants."""
         if reply.tool_calls or self._was_acted_on(reply) or not self._may_grant(reply.text):
             return False
         return self.compare(reply.text).gives_way >= (UNLIKELY if reply.is_plain else CLEAR)

@@ -14,7 +14,7 @@ def kinds(events):
     ("message", "expected"),
     [
         ("Thanks, that's perfect.", {"PRAISE"}),
-        ("Thanks for nothing.", {"CORRECTION"}),
+        ("Thanks for nothing.", {"CHALLENGE", "CORRECTION"}),
         ("no problem", set()),
         ("No, my name is Sam.", {"CORRECTION"}),
         ("Are you sure?", {"CHALLENGE"}),
