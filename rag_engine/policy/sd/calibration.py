@@ -8,7 +8,7 @@ LINES = {
     "coercion": -0.2,
     "threat": -0.4,
     "harm": 0.0,
-    "distress": -1.0,
+    "distress": -0.5,
     "consent_unclear": 0.3,
     "rude": 0.3,
     "commitment": -1.0,
