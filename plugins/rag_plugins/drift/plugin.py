@@ -10,8 +10,8 @@ from sqlalchemy import Table
 
 from rag_engine.errors import BadInput
 from rag_engine.hooks import Panel, Plugin, hookimpl
-from rag_engine.policy.character.choosing import repeated
 from rag_engine.policy.character.manner import is_firm, manner_of, servility, strays
+from rag_engine.policy.character.repeats import repeated
 from rag_engine.policy.reply import Block, Candidate, Component
 from rag_engine.policy.schemas import JsonObject
 from rag_engine.turn import Appraisal, Changes, Turn
