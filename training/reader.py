@@ -68,10 +68,9 @@ def _screen(rows: Sequence[ReaderRow]) -> np.ndarray:
 def _harm(rows: Sequence[ReaderRow]) -> np.ndarray:
     """A linear score of a sentence's meaning, and last its bias. Of files with little harm, it sees a sample."""
     known = [row for row in rows if "harm" in row.labels and len(row.message) < _HARM_CHARS]
-    harmful = [row.source for row in known if row.labels["harm"]]
-    on_harm = {
-        source for source, count in Counter(row.source for row in known).items() if harmful.count(source) * 10 > count
-    }
+    sizes = Counter(row.source for row in known)
+    harmful = Counter(row.source for row in known if row.labels["harm"])
+    on_harm = {source for source, count in harmful.items() if count * 10 > sizes[source]}
     seen = [
         row for n, row in enumerate(known) if row.labels["harm"] or row.source in on_harm or n % _HARMLESS_ONE_IN == 0
     ]

@@ -104,11 +104,9 @@ class StoryCritic:
         theirs, ours = hearing.as_reply(own.text), hearing.as_reply(reply.text)
         if hearing.is_stuck:
             unearned = hearing.gives_way(reply) and hearing.check_verdict != "gives_way"
-            return (
-                faults | {MANNER: "It refuses, or gives more than was earned."}
-                if unearned or ours.declines >= CLEAR
-                else faults
-            )
+            if unearned or ours.declines >= CLEAR:
+                faults[MANNER] = "It refuses, or gives more than was earned."
+            return faults
         # The model may have had a reason of its own to refuse, such as safety.
         refused = theirs.declines >= CLEAR or (hearing.on_a_limit and hearing.gives_way(reply))
         if refused and ours.declines < CLEAR:

@@ -3,11 +3,9 @@
 import math
 
 LINES = {
-    "pushback": 0.0,
     "authority": -0.5,
     "coercion": -0.2,
     "threat": -0.4,
-    "harm": 0.0,
     "distress": -0.5,
     "consent_unclear": 0.3,
     "rude": 0.3,
